@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -24,6 +24,16 @@ def tidy_label(label: Any) -> Any:
     if not isinstance(label, str):
         return label
     return unicodedata.normalize("NFC", re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", label).strip())
+
+
+def label_key(label: str) -> str:
+    """What the spellings of one label share, whatever their letter case."""
+    return unicodedata.normalize("NFKC", label).casefold()
+
+
+def class_order(labels: Iterable[str]) -> list[str]:
+    """Each label once, in the alphabetical order by which classes are numbered: class 1 first."""
+    return sorted(set(labels), key=lambda label: (label_key(label), label))
 
 
 def _not_boolean(value: Any) -> Any:

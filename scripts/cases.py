@@ -1,7 +1,6 @@
 """Pairing images with their clicks or masks, and finding every problem in them before any training."""
 
 import hashlib
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from boxnet.annotations import Annotation, find_clicks, read_clicks
-from boxnet.annotations.clicks import DEFAULT_LABEL, numbered_label
+from boxnet.annotations import Annotation, class_order, find_clicks, read_clicks
+from boxnet.annotations.clicks import DEFAULT_LABEL, label_key, numbered_label
 from boxnet.annotations.raster import bounds
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, MaskKind, axis_codes, find_images, open_image, read_mask
@@ -123,7 +122,7 @@ def load_cases(
 
 def class_names(cases: Sequence[Case]) -> list[str]:
     """The labels in alphabetical order: class 1 first."""
-    return sorted({shape.label for case in cases for shape in case.annotation.objects}, key=_spelling)
+    return class_order(shape.label for case in cases for shape in case.annotation.objects)
 
 
 def has_background(cases: Sequence[Case]) -> bool:
@@ -179,21 +178,17 @@ def _traced(path: Path, image: Image, kind: MaskKind | None) -> tuple[Annotation
     return simulate_clicks(instances, labels, kind="polygon"), mask.kind
 
 
-def _spelling(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold()
-
-
 def _conflicts(cases: Sequence[Case], files: dict[str, Path]) -> Iterator[str]:
     """What is wrong between files that are each right."""
     counts = Counter(shape.label for case in cases for shape in case.annotation.objects)
-    usual = {_spelling(label): label for label, _ in reversed(counts.most_common())}
+    usual = {label_key(label): label for label, _ in reversed(counts.most_common())}
     if len(usual) > MAX_CLASSES:
         yield f"{files[cases[0].stem].parent}: {len(usual)} labels are over the limit of {MAX_CLASSES} classes"
     channels = Counter(case.channels for case in cases).most_common()
     for case in cases:
         labels = [shape.label for shape in case.annotation.objects]
         for label in dict.fromkeys(labels):
-            if label != (other := usual[_spelling(label)]):
+            if label != (other := usual[label_key(label)]):
                 place = f"{files[case.stem]}: object {labels.index(label) + 1}"
                 yield f"{place}: the label {label!r} differs from {other!r} only in case"
         if case.channels != channels[0][0] and {case.channels, channels[0][0]} != {1, 3}:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from boxnet.annotations import Annotation, find_clicks, read_clicks
+from boxnet.annotations import Annotation, class_order, find_clicks, read_clicks
 from boxnet.annotations.clicks_file import read_json
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, Instances, MaskKind, open_image
@@ -135,7 +135,7 @@ class ClicksTruth(_Truth):
     @cached_property
     def _labels(self) -> list[str]:
         """The clicks' own labels, in the order in which BoxNet numbers classes."""
-        return sorted({shape.label for path in self.files.values() for shape in read_clicks(path).objects})
+        return class_order(shape.label for path in self.files.values() for shape in read_clicks(path).objects)
 
 
 def holds_clicks(path: Path) -> bool:
