@@ -15,6 +15,7 @@ from boxnet.imaging import Instances
 from boxnet.transforms.labels import like
 
 CORE_ODDS = 1.0  # above even, since one doubtful pixel between two cores would join their objects
+FILLED_ODDS = np.float32(4)  # the log-odds that a filled hole is given
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
@@ -88,12 +89,16 @@ class SeparateInstances(Transform):
         """One slice with its holes filled, at its final size."""
         if self.fill_holes:
             filled = _without_holes(ids)
-            ids, odds = filled, np.where(filled != ids, np.float32(4), odds)
+            ids, odds = filled, np.where(filled != ids, FILLED_ODDS, odds)
         if size is None or size == ids.shape[::-1]:
             return ids
         # The edge comes from the smoothly enlarged odds; ids only have to reach it.
-        spread = np.where(ids > 0, ids, cv2.dilate(ids.astype(np.float32), np.ones((3, 3), np.uint8)).astype(np.int32))
-        return cv2.resize(spread, size, interpolation=cv2.INTER_NEAREST_EXACT) * (cv2.resize(odds, size) > 0)
+        return cv2.resize(spread(ids), size, interpolation=cv2.INTER_NEAREST_EXACT) * (cv2.resize(odds, size) > 0)
+
+
+def spread(ids: np.ndarray) -> np.ndarray:
+    """One slice's ids, each grown by a pixel into the background."""
+    return np.where(ids > 0, ids, cv2.dilate(ids.astype(float), np.ones((3, 3), np.uint8)).astype(np.int32))
 
 
 def _without_holes(ids: np.ndarray) -> np.ndarray:

@@ -17,8 +17,8 @@ from boxnet.scripts.slides.output import scratch, write_slide
 from boxnet.scripts.slides.sheet import Sheet
 from boxnet.scripts.slides.stitching import Stitcher
 from boxnet.scripts.slides.tiles import Tiling
+from boxnet.transforms.instances import FILLED_ODDS, spread
 
-_SQUARE = np.ones((3, 3), np.uint8)
 _ONE_SLIDE = Lock()
 
 
@@ -41,7 +41,7 @@ def predict_slide(results: Results, image: Image, model: Model, made_from: Mappi
 
 def _edges_only(odds: np.ndarray) -> np.ndarray:
     """Away from an edge only the sign matters, and that alone takes hardly any room on disk."""
-    edge = cv2.morphologyEx((odds > 0).view(np.uint8), cv2.MORPH_GRADIENT, _SQUARE)
+    edge = cv2.morphologyEx((odds > 0).view(np.uint8), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     return np.where(edge, odds, np.sign(odds))
 
 
@@ -67,8 +67,7 @@ class _Drawing:
 
     def _spread(self, area: Area) -> np.ndarray:
         window = grown(area, 1, self.regions.shape)
-        ids = self.ids[self.regions.read(window)]
-        return np.where(ids > 0, ids, cv2.dilate(ids.astype(float), _SQUARE).astype(np.int32))[within(area, window)]
+        return spread(self.ids[self.regions.read(window)])[within(area, window)]
 
     def _odds(self, area: Area) -> np.ndarray:
-        return np.where(self.is_hole[self.regions.read(area)], np.float32(4), self.odds.read(area))
+        return np.where(self.is_hole[self.regions.read(area)], FILLED_ODDS, self.odds.read(area))
