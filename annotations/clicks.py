@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -42,17 +43,23 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
-def _within_limit(items: Any) -> Any:
-    if isinstance(items, list | tuple) and len(items) > MAX_OBJECTS:
-        raise ValueError(f"lists {len(items):,}, which is over the limit of {MAX_OBJECTS:,}")
-    return items
+def _at_most(limit: int) -> BeforeValidator:
+    """Refuse a long list before any of its items is looked at."""
+
+    def check(items: Any) -> Any:
+        if isinstance(items, list | tuple) and len(items) > limit:
+            raise ValueError(f"lists {len(items):,}, which is over the limit of {limit:,}")
+        return items
+
+    return BeforeValidator(check)
 
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200), BeforeValidator(tidy_label)]
 Coordinate = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 Index = Annotated[int, Field(ge=0, le=MAX_COORDINATE), BeforeValidator(_not_boolean)]
-Points = tuple[tuple[Coordinate, Coordinate], ...]
-Ring = Annotated[Points, Field(min_length=3, max_length=MAX_VERTICES)]
+_Pairs = tuple[tuple[Coordinate, Coordinate], ...]
+Points = Annotated[_Pairs, _at_most(MAX_VERTICES)]
+Ring = Annotated[_Pairs, Field(min_length=3), _at_most(MAX_VERTICES)]
 
 
 def numbered_label(number: int) -> str:
@@ -145,8 +152,8 @@ class Annotation(_Record):
     size: tuple[Index, Index] | None = None
     complete: bool | None = None
     slices: tuple[Index, ...] = ()
-    regions: Annotated[tuple[Region, ...], BeforeValidator(_within_limit)] = ()
-    objects: Annotated[tuple[Shape, ...], BeforeValidator(_within_limit)]
+    regions: Annotated[tuple[Region, ...], _at_most(MAX_OBJECTS)] = ()
+    objects: Annotated[tuple[Shape, ...], _at_most(MAX_OBJECTS)]
 
     def is_complete(self, index: int = 0, *, volume: bool = False, slide: bool = False) -> bool:
         """Whether all unmarked space on slice ``index`` is background. If not, only that in ``regions_on`` is."""
@@ -169,3 +176,7 @@ class Annotation(_Record):
         ids: dict[object, int] = {}
         keys = [n if shape.group is None else str(shape.group) for n, shape in enumerate(self.objects)]
         return [ids.setdefault(key, len(ids) + 1) for key in keys]
+
+    def label_counts(self) -> Counter[str]:
+        """How many objects have each label. The parts of a group count once."""
+        return Counter(dict(zip(self.instance_ids(), (shape.label for shape in self.objects), strict=True)).values())

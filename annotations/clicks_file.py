@@ -2,8 +2,9 @@
 
 import json
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,7 @@ from pydantic import ValidationError
 
 from boxnet.annotations.clicks import DEFAULT_LABEL, EDGE_TOLERANCE, VERSION, Annotation, Region, Shape
 from boxnet.errors import BoxNetError
-from boxnet.files import write_text
-
-MAX_BYTES = 256 * 2**20
+from boxnet.files import read_bytes, read_json, write_text  # noqa: F401
 
 
 def find_clicks(folder: Path) -> dict[str, Path]:
@@ -30,39 +29,13 @@ def find_clicks(folder: Path) -> dict[str, Path]:
     return found
 
 
-def read_bytes(path: Path) -> bytes:
-    """The content of a user's annotation file, or one line that says why not."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise BoxNetError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB")
-        return path.read_bytes()
-    except OSError as error:
-        raise BoxNetError(f"{path}: {error.strerror}") from None
+@dataclass(frozen=True)
+class Examined:
+    """A clicks file: a line for each problem, or else its annotation; and its sound shapes, by number from 1."""
 
-
-def read_text(path: Path) -> str:
-    """``read_bytes``, as UTF-8 text."""
-    try:
-        return read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BoxNetError(f"{path}: not UTF-8 text; save it again as UTF-8") from None
-
-
-def read_json(path: Path) -> Any:
-    """Parse a user's JSON file, or say in one line why not."""
-
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(mapping := dict(pairs)) < len(pairs):
-            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise BoxNetError(f"{path}: has the key {key!r} twice in one place")
-        return mapping
-
-    try:
-        return json.loads(read_bytes(path), object_pairs_hook=unique)
-    except RecursionError:
-        raise BoxNetError(f"{path}: nested too deeply") from None
-    except ValueError as error:
-        raise BoxNetError(f"{path}: not valid JSON, or cut short ({error})") from None
+    problems: list[str]
+    annotation: Annotation | None = None
+    shapes: Mapping[int, Shape] = field(default_factory=dict)
 
 
 def read_clicks(path: Path, size: tuple[int, int] | None = None, depth: int = 1) -> Annotation:
@@ -71,21 +44,44 @@ def read_clicks(path: Path, size: tuple[int, int] | None = None, depth: int = 1)
     Given its image's ``size`` (width, height) and ``depth``, the file is checked against them, and clicks just outside
     the image are moved onto its edge.
     """
-    content = read_json(path)
+    examined = examine_clicks(path, size, depth)
+    if examined.annotation is None:
+        raise BoxNetError("\n".join(examined.problems))
+    return examined.annotation
+
+
+def examine_clicks(path: Path, size: tuple[int, int] | None = None, depth: int = 1) -> Examined:
+    """``read_clicks``, for a caller that goes on. A fault in one key or object hides none in another."""
+    try:
+        content = read_json(path)
+    except BoxNetError as error:
+        return Examined([str(error)])
     version = content.get("version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > VERSION:
-        raise BoxNetError(f"{path}: format version {version} is newer than this BoxNet reads ({VERSION}); upgrade it")
+        return Examined([f"{path}: format version {version} is newer than this BoxNet reads ({VERSION}); upgrade it"])
     try:
-        annotation = Annotation.model_validate(content)
+        annotation, problems = Annotation.model_validate(content), []
+        numbers = list(range(1, len(annotation.objects) + 1))
     except ValidationError as error:
         problems = explain(error)
-    else:
-        problems = list(misfits(annotation, size, depth)) if size else []
+        annotation, numbers = _sound_part(content, error)
+    problems += misfits(annotation, size, depth, numbers) if size else []
+    shapes = dict(zip(numbers, annotation.objects, strict=True))
     if problems:
-        raise BoxNetError("\n".join(f"{path}: {problem}" for problem in problems))
-    if size is None:
-        return annotation
-    return annotation.replace(size=size, objects=[onto_image(shape, size) for shape in annotation.objects])
+        return Examined([f"{path}: {problem}" for problem in problems], None, shapes)
+    if size:
+        annotation = annotation.replace(size=size, objects=[onto_image(shape, size) for shape in annotation.objects])
+    return Examined([], annotation, shapes)
+
+
+def _sound_part(content: Any, error: ValidationError) -> tuple[Annotation, list[int]]:
+    """A file less the keys and objects that failed validation, and the numbers of the objects that are left."""
+    faults = {fault["loc"][:2] for fault in error.errors()}
+    if faults & {(), ("objects",)}:
+        return Annotation(objects=()), []
+    objects = {n + 1: shape for n, shape in enumerate(content["objects"]) if ("objects", n) not in faults}
+    sound = {key: content[key] for key in content.keys() - {place[0] for place in faults}}
+    return Annotation.model_validate(sound | {"objects": list(objects.values())}), list(objects)
 
 
 def write_clicks(path: Path, annotation: Annotation) -> None:
@@ -138,6 +134,10 @@ def explain(error: ValidationError) -> list[str]:
         cause = fault["msg"].removeprefix("Value error, ").replace("tuple", "list").replace("Tuple", "list")
         if fault["type"] == "extra_forbidden":
             cause = f"unknown key {where[0]!r}"
+        elif fault["type"] == "missing" and len(where) == 1:
+            cause = f"has no {where[0]!r}"
+        elif where and where[0] in ("clicks", "box", "polygon") and len(where) > 1:
+            cause = f"{where[0]!r}: point {int(where[1]) + 1} should be [x, y] in pixels"
         elif fault["type"] == "model_type":
             cause = "should be a JSON object, in braces"
         elif where:
@@ -146,8 +146,13 @@ def explain(error: ValidationError) -> list[str]:
     return list(lines.values())
 
 
-def misfits(annotation: Annotation, size: tuple[int, int], depth: int = 1) -> Iterator[str]:
-    """A line for each way in which an annotation does not fit its image, or contradicts itself."""
+def misfits(
+    annotation: Annotation, size: tuple[int, int], depth: int = 1, numbers: Iterable[int] = ()
+) -> Iterator[str]:
+    """A line for each way in which an annotation does not fit its image, or contradicts itself.
+
+    ``numbers`` are those of its objects in their file, if some have been left out.
+    """
     if annotation.size not in (None, tuple(size)):
         yield "made for an image of {}×{} pixels, but the image has {}×{}".format(*annotation.size or (), *size)
         return
@@ -155,7 +160,7 @@ def misfits(annotation: Annotation, size: tuple[int, int], depth: int = 1) -> It
     for n, region in enumerate(annotation.regions, 1):
         yield from (f"region {n}: {cause}" for cause in _slice_misfits(region, depth))
     labels: dict[int, str] = {}
-    for n, (shape, instance) in enumerate(zip(annotation.objects, annotation.instance_ids(), strict=True), 1):
+    for n, shape, instance in zip(numbers or count(1), annotation.objects, annotation.instance_ids(), strict=False):
         yield from (f"object {n}: {cause}" for cause in shape_misfits(shape, size, depth))
         if labels.setdefault(instance, shape.label) != shape.label:
             yield f"object {n}: is {shape.label!r}, but another part of group {shape.group!r} is {labels[instance]!r}"
@@ -190,6 +195,7 @@ def _slice_misfits(item: Shape | Region, depth: int) -> Iterator[str]:
 
 
 def onto_image(shape: Shape, size: tuple[int, int]) -> Shape:
+    """``shape``, with any click that lies outside the image moved onto its edge."""
     if shape.clicks is None:
         return shape
     points = shape.points

@@ -7,12 +7,14 @@ from typing import Any, Literal, get_args
 
 import cv2
 import numpy as np
+from pydantic import ValidationError
 
 from boxnet.annotations.box import TiltedBox
-from boxnet.annotations.clicks import Annotation, Shape
+from boxnet.annotations.clicks import DEFAULT_LABEL, MAX_OBJECTS, Annotation, Shape, numbered_label
+from boxnet.annotations.clicks_file import explain
 from boxnet.annotations.contours import cut_out, trace
 from boxnet.errors import BoxNetError
-from boxnet.imaging.instances import Instances
+from boxnet.imaging import Instances, Mask
 
 Kind = Literal["six", "four", "box", "tilted-box", "polygon"]
 
@@ -22,6 +24,25 @@ ANGLE_ERROR = np.radians(10)
 CENTRE_ERROR = 0.04  # of the box's length and width
 POINT_ERROR = 0.015  # of the square root of the area
 POINT_ERROR_RANGE = 0.5, 2.0  # pixels
+
+_CLASS_LABELS = [numbered_label(number) for number in range(1, 1000)]
+
+
+def annotate_mask(mask: Mask, **options: Any) -> Annotation:
+    """``simulate_clicks`` for a mask file. Ids get the default label, and classes are named by their numbers."""
+    from skimage.measure import label
+
+    path = mask.image.path
+    if mask.kind == "classes" and (highest := mask.values.max()) > len(_CLASS_LABELS):
+        raise BoxNetError(f"{path}: class {highest} is over the limit of {len(_CLASS_LABELS)}; try --mask-kind ids")
+    if (pieces := sum(int(label(plane, connectivity=1).max()) for plane in mask.values)) > MAX_OBJECTS:
+        raise BoxNetError(f"{path}: holds {pieces:,} pieces, which is over the limit of {MAX_OBJECTS:,} objects")
+    try:
+        return simulate_clicks(
+            mask.instances(), _CLASS_LABELS if mask.kind == "classes" else [DEFAULT_LABEL], **options
+        )
+    except ValidationError as error:
+        raise BoxNetError(f"{path}: an object's {explain(error)[0]}") from None
 
 
 def simulate_clicks(

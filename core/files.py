@@ -1,12 +1,52 @@
-"""Writing files so that a half-written one never looks finished."""
+"""Reading users' text files, and writing files so that a half-written one never looks finished."""
 
 import json
 import os
 import secrets
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from boxnet.errors import BoxNetError
+
+MAX_BYTES = 2**30
+
+
+def read_bytes(path: Path) -> bytes:
+    """The content of a user's file, or one line that says why not."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise BoxNetError(f"{path}: larger than the limit of {MAX_BYTES >> 30} GB")
+        return path.read_bytes()
+    except OSError as error:
+        raise BoxNetError(f"{path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    """``read_bytes``, as UTF-8 text."""
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BoxNetError(f"{path}: not UTF-8 text; save it again as UTF-8") from None
+
+
+def read_json(path: Path) -> Any:
+    """Parse a user's JSON file, or say in one line why not."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(mapping := dict(pairs)) < len(pairs):
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise BoxNetError(f"{path}: has the key {key!r} twice in one place")
+        return mapping
+
+    try:
+        return json.loads(read_bytes(path), object_pairs_hook=unique)
+    except RecursionError:
+        raise BoxNetError(f"{path}: nested too deeply") from None
+    except ValueError as error:
+        raise BoxNetError(f"{path}: not valid JSON, or cut short ({error})") from None
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from boxnet.imaging.image import Image
 from boxnet.imaging.instances import Instances
 from boxnet.imaging.masks import Mask, MaskKind, read_mask
 from boxnet.imaging.names import stem
-from boxnet.imaging.orientation import Reorientation, axis_codes
+from boxnet.imaging.orientation import Reorientation, axis_codes, check_grid
 from boxnet.imaging.pixels import display
 from boxnet.imaging.reader import open_image
 from boxnet.imaging.writer import mask_path, write_mask, write_slide_mask
@@ -17,6 +17,7 @@ __all__ = [
     "MaskKind",
     "Reorientation",
     "axis_codes",
+    "check_grid",
     "display",
     "find_images",
     "mask_path",

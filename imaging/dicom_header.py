@@ -15,6 +15,7 @@ import numpy as np
 import pydicom
 
 from boxnet.errors import BoxNetError
+from boxnet.imaging.image import check_file
 
 _LOCK = threading.RLock()
 _CENTIMETRES = 3  # in an ultrasound region
@@ -64,6 +65,7 @@ class Header:
 def read_header(path: Path) -> Header | None:
     """The header of a DICOM image; None for a report, a plan, a directory or the like."""
     with discreetly(path):
+        check_file(path)
         data = pydicom.dcmread(path, stop_before_pixels=True, force=True)
         if "Rows" not in data:
             kind = data.file_meta.get("MediaStorageSOPClassUID") or data.SOPClassUID

@@ -70,13 +70,14 @@ def _decompress(frame: bytes, data: pydicom.Dataset) -> np.ndarray:
     import imagecodecs
 
     syntax = data.file_meta.TransferSyntaxUID
+    room = np.empty(4 * data.Rows * data.Columns * data.SamplesPerPixel, np.uint8).data  # a frame may claim any size
     if "2000" in syntax.name:
         return imagecodecs.jpeg2k_decode(frame)
     if syntax in uid.JPEGLSTransferSyntaxes:
-        return imagecodecs.jpegls_decode(frame)
+        return imagecodecs.jpegls_decode(frame, out=room)
     if b"\xff\xd9" not in frame:
         raise EOFError  # the decoder would fill the rest with grey
     # The header says whether lossy colour is RGB or YCbCr, except that a JFIF stream is always YCbCr.
     as_stored = syntax not in _LOSSY_JPEG or (data.PhotometricInterpretation == "RGB" and b"JFIF" not in frame[:16])
     space = "RGB" if as_stored and data.SamplesPerPixel == 3 else None
-    return imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space)
+    return imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space, out=room)

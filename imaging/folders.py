@@ -1,14 +1,12 @@
 """Finding the images in a folder or a datalist."""
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from boxnet.errors import BoxNetError
+from boxnet.files import read_json
 from boxnet.imaging.names import dicom_files_in, format_of, stem, visible
-
-MAX_DATALIST_BYTES = 64 * 2**20
 
 
 def find_images(source: Path) -> dict[str, Path]:
@@ -59,12 +57,7 @@ def _in_folder(folder: Path) -> Iterator[Path]:
 
 def _in_datalist(path: Path) -> Iterator[Path]:
     """Every section's images. Names are relative to the datalist's own folder."""
-    if path.stat().st_size > MAX_DATALIST_BYTES:
-        raise BoxNetError(f"{path}: larger than the limit of {MAX_DATALIST_BYTES >> 20} MB")
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise BoxNetError(f"{path}: not valid JSON, or cut short ({error})") from None
+    content = read_json(path)
     if isinstance(content, dict):
         sections = [content.get(key) for key in ("training", "train", "validation", "val", "test", "testing")]
     else:

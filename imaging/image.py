@@ -16,7 +16,9 @@ from boxnet.imaging.names import stem
 from boxnet.imaging.pixels import finite, resize
 
 MAX_PIXELS = 80_000_000  # of one slice held in memory
+MAX_MASK_PIXELS = 2**28  # of a slide's mask, which is scored or traced whole
 MAX_BYTES = 4 * 2**30  # of a whole image held in memory
+MAX_FILE_BYTES = 2 * MAX_BYTES
 MAX_CHANNELS = 256
 
 
@@ -32,10 +34,18 @@ def reading(path: Path) -> Iterator[None]:
         raise BoxNetError(f"{path}: cannot be read as an image ({cause[:120]})") from None
 
 
-def too_many_pixels(path: Path, *, advise: bool = True) -> BoxNetError:
+def check_file(path: Path) -> None:
+    """For a format that is read whole: refuse a file on which its parser could spend minutes, or all memory."""
+    with path.open("rb") as file:
+        if not any(file.read(1024)):
+            raise BoxNetError(f"{path}: the file is empty, or starts with nothing but zeros")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise BoxNetError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 30} GB")
+
+
+def too_many_pixels(path: Path) -> BoxNetError:
     """The refusal of a slice past ``MAX_PIXELS``."""
-    advice = "; save it as a tiled TIFF" if advise else ""
-    return BoxNetError(f"{path}: over the limit of {MAX_PIXELS // 10**6} million pixels read at once{advice}")
+    return BoxNetError(f"{path}: over the limit of {MAX_PIXELS // 10**6} million pixels; save it as a tiled TIFF")
 
 
 class Image(ABC):
@@ -46,10 +56,12 @@ class Image(ABC):
         affine: from (x, y, slice, 1) to RAS millimetres; None unless the file states an anatomical position.
         modality: "CT", "MR", "US" and so on, where the file says.
         is_lossy: whether compression has changed the values.
+        is_turned: whether an EXIF or TIFF orientation tag turns or mirrors the stored pixels.
     """
 
     is_slide = False
     is_lossy = False
+    is_turned = False
     mask_suffix = ".png"
 
     def __init__(
@@ -99,7 +111,7 @@ class Image(ABC):
 
     def read_labels(self) -> np.ndarray:
         """As ``read``, but for a mask: a palette gives its indices, and what is transparent is 0."""
-        return finite(self._checked(self._decode_labels))
+        return finite(self._checked(self._decode_labels, MAX_MASK_PIXELS))
 
     def read_window(
         self, left: int, top: int, width: int, height: int, *, index: int = 0, size: tuple[int, int] | None = None
@@ -130,16 +142,18 @@ class Image(ABC):
     def _window(self, left: int, top: int, width: int, height: int, index: int, size: tuple[int, int]) -> np.ndarray:
         return resize(self.read()[index, top : top + height, left : left + width], size)
 
-    def _checked(self, decode: Callable[[], np.ndarray]) -> np.ndarray:
-        self._check_fits(self.depth, self.height, self.width)
+    def _checked(self, decode: Callable[[], np.ndarray], most: int = MAX_PIXELS) -> np.ndarray:
+        self._check_fits(self.depth, self.height, self.width, most)
         with reading(self.path):
             pixels = decode()
         if pixels.shape[:3] != (self.depth, self.height, self.width):
             raise BoxNetError(f"{self.path}: its pixels do not match its header")
         return pixels
 
-    def _check_fits(self, depth: int, height: int, width: int) -> None:
-        if width * height > MAX_PIXELS:
-            raise too_many_pixels(self.path, advise=not self.is_slide)
+    def _check_fits(self, depth: int, height: int, width: int, most: int = MAX_PIXELS) -> None:
+        if width * height > most:
+            if not self.is_slide:
+                raise too_many_pixels(self.path)
+            raise BoxNetError(f"{self.path}: over the limit of {most // 10**6} million pixels read at once; crop it")
         if (size := prod((depth, height, width, self.channels, self.dtype.itemsize))) > MAX_BYTES:
             raise BoxNetError(f"{self.path}: {size / 2**30:.1f} GB of pixels is over the limit of {MAX_BYTES >> 30} GB")

@@ -16,7 +16,7 @@ from boxnet.imaging.reader import open_image
 
 MaskKind = Literal["ids", "classes"]
 
-_WHITES = (255, 65535)
+WHITES = (255, 65535)
 _MAX_KEPT_ID = 2**22  # tables are indexed by id, so larger ids are renumbered
 
 
@@ -55,7 +55,7 @@ def read_mask(path: Path, kind: MaskKind | None = None) -> Mask:
     two_valued = np.count_nonzero(values) == np.count_nonzero(values == highest)
     if kind == "ids" and two_valued:
         values = _pieces(values)
-    elif two_valued and highest in _WHITES:
+    elif two_valued and highest in WHITES:
         values = values > 0
     elif kind == "classes" and highest >= 2**16:
         raise BoxNetError(f"{path}: {highest} is too large for a class; if these are ids, give --mask-kind ids")

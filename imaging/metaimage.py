@@ -5,14 +5,15 @@ import threading
 import zlib
 from pathlib import Path
 
-import itk
 import numpy as np
 
 from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import LPS_TO_RAS, arrange, extent
 from boxnet.imaging.geometry import affine_of, as_spacing
 from boxnet.imaging.image import Image
+from boxnet.imaging.itk_loading import import_itk
 
+itk = import_itk()
 _LOCK = threading.Lock()  # neither ITK's lazy loading nor its MetaImage parser is safe in threads
 # ITK's name for each stored type -> the wrapped type that holds it, and NumPy's. Any other is read as a double.
 _TYPES = {
@@ -83,12 +84,14 @@ class MetaImage(Image):
 
 def _check_compressed(path: Path, size: int) -> None:
     """Refuse a damaged stream, for which ITK would return whatever its buffer held."""
-    header, _, rest = path.read_bytes().partition(b"ElementDataFile")
-    if not re.search(rb"CompressedData\s*[=:]\s*[Tt1]", header):
-        return
-    line, _, stream = rest.partition(b"\n")
-    if (name := line.strip(b" \t\r=:").decode()).upper() != "LOCAL":
-        stream = (path.parent / name).read_bytes()
+    with path.open("rb") as file:
+        header = b""
+        while (line := file.readline()) and b"ElementDataFile" not in line:
+            header += line
+        if not re.search(rb"CompressedData\s*[=:]\s*[Tt1]", header):
+            return
+        name = line.partition(b"ElementDataFile")[2].strip(b" \t\r\n=:").decode()
+        stream = file.read() if name.upper() == "LOCAL" else (path.parent / name).read_bytes()
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # zlib or gzip
     if len(inflater.decompress(stream, size + 1)) != size or not inflater.eof:
         raise BoxNetError(f"{path}: its compressed pixels are damaged or cut short")

@@ -1,6 +1,12 @@
 """NRRD, through pynrrd."""
 
+import bz2
+import math
+import zlib
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
 import nrrd
 import numpy as np
@@ -16,6 +22,11 @@ _TO_RAS = {
     **dict.fromkeys(("left-anterior-superior", "las"), (-1, 1, 1)),
     **dict.fromkeys(("left-posterior-superior", "lps"), (-1, -1, 1)),
 }
+_UNPACKERS: dict[str, Any] = {
+    **dict.fromkeys(("gzip", "gz"), partial(zlib.decompressobj, zlib.MAX_WBITS | 16)),
+    **dict.fromkeys(("bzip2", "bz2"), bz2.BZ2Decompressor),
+}
+_MOST_SKIPPED = 2**24  # bytes before the voxels, such as the header of a NIfTI file
 _SPATIAL_KINDS = ("domain", "space", "none", "???")
 _SPACE_FIELDS = ("space", "space dimension", "space origin", "space units")
 _AXIS_FIELDS = ("space directions", "spacings", "units", "axis mins", "axis maxs", "centerings")
@@ -60,9 +71,28 @@ class Nrrd(Image):
         )
 
     def _decode(self) -> np.ndarray:
-        return arrange(nrrd.read(str(self.path))[0], self._axes)[..., : self.channels]
+        with self.path.open("rb") as file:
+            header = nrrd.read_header(file)
+            read = _unpack if header["encoding"] in _UNPACKERS else nrrd.read_data
+            return arrange(read(header, file, str(self.path)), self._axes)[..., : self.channels]
 
     def save_mask(self, path: Path, values: np.ndarray) -> None:
         voxels = as_voxels(values, 3 if "Z" in self._axes else 2)
         header = {**self._geometry, "kinds": ["domain"] * voxels.ndim, "encoding": "gzip"}
         nrrd.write(str(path), voxels, header, compression_level=1)
+
+
+def _unpack(header: dict[str, Any], file: IO[bytes], name: str) -> np.ndarray:
+    """``nrrd.read_data`` for compressed voxels, which it would unpack without bound, whatever the header says."""
+    fields = {key.replace(" ", ""): value for key, value in header.items()}
+    dtype, skip = _determine_datatype(header), fields.get("byteskip", 0)
+    size = math.prod(header["sizes"].tolist()) * dtype.itemsize
+    with (Path(name).parent / fields["datafile"]).open("rb") if "datafile" in fields else file as data:
+        for _ in islice(data, fields.get("lineskip", 0)):
+            pass
+        unpacker = _UNPACKERS[header["encoding"]]()
+        unpacked = unpacker.decompress(data.read(), size + _MOST_SKIPPED)
+    start = len(unpacked) - size if skip == -1 else skip  # -1: the voxels come last
+    if not unpacker.eof or not 0 <= start == len(unpacked) - size:
+        raise BoxNetError(f"{name}: its compressed pixels are damaged, cut short or more than its header says")
+    return np.frombuffer(bytearray(unpacked), dtype, offset=start).reshape(header["sizes"], order="F")

@@ -1,5 +1,6 @@
 """PNG, JPEG, BMP and the like, through Pillow."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ class Picture(Image):
                 raise BoxNetError(f"{path}: is an animation; save its frames as a TIFF stack")
             # The base class's method reads only the header, where the PNG plug-in's decodes every pixel.
             self._orientation = PIL.Image.Image.getexif(picture).get(_ORIENTATION_TAG, 1)
+            self.is_turned = self._orientation in range(2, 9)
             # Pillow would cut 16-bit PNG with more than one channel down to 8 bits.
             stored_mode = picture.tile[0][3] if picture.format == "PNG" else None
             self._is_deep = stored_mode in ("RGB;16B", "RGBA;16B", "LA;16B")
@@ -63,6 +65,7 @@ class Picture(Image):
 
 
 def _open(path: Path) -> PIL.ImageFile.ImageFile:
+    warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # our own limit is lower
     try:
         return PIL.Image.open(path, formats=_FORMATS)
     except PIL.Image.DecompressionBombError:

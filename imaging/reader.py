@@ -6,7 +6,7 @@ from pathlib import Path
 
 from boxnet.errors import BoxNetError
 from boxnet.imaging.geometry import Spacing
-from boxnet.imaging.image import Image, reading
+from boxnet.imaging.image import Image, check_file, reading
 from boxnet.imaging.names import format_of
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -40,14 +40,15 @@ def _given_spacing(lengths: Sequence[float]) -> Spacing:
 def _open(path: Path) -> Image:
     if not path.exists():
         raise BoxNetError(f"{path}: no such file or folder")
-    if path.is_file() and not path.stat().st_size:
-        raise BoxNetError(f"{path}: the file is empty")
-    match "dicom" if path.is_dir() else format_of(path):
-        case "picture" | "tiff":
-            with path.open("rb") as file:
-                is_tiff = file.read(4) in _TIFF_SIGNATURES
-            if is_tiff:
+    name = "dicom" if path.is_dir() else format_of(path)
+    if name in ("picture", "tiff"):
+        with path.open("rb") as file:
+            if file.read(4) in _TIFF_SIGNATURES:
                 return _open_tiff(path)
+    if name not in (None, "dicom", "slide"):
+        check_file(path)
+    match name:
+        case "picture" | "tiff":
             from boxnet.imaging.picture import Picture
 
             return Picture(path)

@@ -1,5 +1,6 @@
 """Tiled and pyramidal TIFF of any type and number of channels, read by tile through tifffile."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,7 +85,7 @@ class TiffSlide(Slide):
 def _planes(path: Path, page: Any) -> list[_Plane]:
     key = page.keyframe
     offsets, lengths = np.array(page.dataoffsets, np.int64), np.array(page.databytecounts, np.int64)
-    if (offsets + lengths).max() > path.stat().st_size:
+    if (offsets + lengths).max() > path.stat().st_size or len(offsets) < math.prod(key.chunked):
         raise BoxNetError(f"{path}: the file is cut short")
     tile = (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, key.imagewidth)
     separate, *_, samples = key.shaped

@@ -26,6 +26,7 @@ class Tiff(Image):
         self._is_ome = file.is_ome
         self._samples = Samples.of(path, page)
         self._orientation = page.tags.valueof("Orientation", 1)
+        self.is_turned = self._orientation in range(2, 9)
         self._axes = series_axes(path, series)
         shape = series.shape
         # A stack written a page at a time has a series for each page.

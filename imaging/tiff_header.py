@@ -13,6 +13,7 @@ from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import Extent, extent
 from boxnet.imaging.colours import cut_out, is_grey, palette_labels, ycbcr_to_rgb
 from boxnet.imaging.geometry import Spacing, as_spacing, millimetres
+from boxnet.imaging.image import MAX_PIXELS
 
 FINEST_PRINT = 0.005  # millimetres a pixel, or 5,080 dpi: a plain resolution tag finer than this is a microscope's
 JPEG = (6, 7, 33007, 34892)  # compression codes
@@ -60,6 +61,8 @@ class Samples:
             palette = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
         if photometric > PHOTOMETRIC.YCBCR or page.dtype is None:
             raise BoxNetError(f"{path}: its kind of pixel is not supported; save it as grey or RGB")
+        if page.tilewidth * page.tilelength > MAX_PIXELS:
+            raise BoxNetError(f"{path}: its tiles are over the limit of {MAX_PIXELS // 10**6} million pixels")
         has_alpha = tuple(page.extrasamples[-1:]) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
         if page.parent.is_shaped or page.parent.is_ome:  # tifffile calls the last of any four channels alpha
             has_alpha = has_alpha and page.dtype == np.uint8 and page.planarconfig == PLANARCONFIG.CONTIG

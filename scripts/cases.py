@@ -2,17 +2,18 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from boxnet.annotations import Annotation, class_order, find_clicks, read_clicks
-from boxnet.annotations.clicks import DEFAULT_LABEL, label_key, numbered_label
+from boxnet.annotations import Annotation, Shape, class_order, find_clicks
+from boxnet.annotations.clicks import label_key
+from boxnet.annotations.clicks_file import examine_clicks
 from boxnet.annotations.raster import bounds
 from boxnet.errors import BoxNetError
-from boxnet.imaging import Image, MaskKind, axis_codes, find_images, open_image, read_mask
+from boxnet.imaging import Image, MaskKind, axis_codes, check_grid, find_images, open_image, read_mask
 from boxnet.imaging.geometry import Spacing
 from boxnet.imaging.names import extension, visible
 from boxnet.scripts.parallel import in_threads
@@ -52,7 +53,8 @@ def file_digest(path: Path) -> str:
     digest = hashlib.sha256()
     for part in filter(Path.is_file, visible(path)) if path.is_dir() else [path]:
         status = part.stat()
-        digest.update(part.read_bytes() if status.st_size < _HASHED_BYTES else f"{status[6:9:2]}".encode())
+        stamp = f"{status.st_size, int(status.st_mtime)}".encode()
+        digest.update(part.read_bytes() if status.st_size < _HASHED_BYTES else stamp)
     return digest.hexdigest()
 
 
@@ -83,32 +85,36 @@ def load_cases(
     if not files:
         raise BoxNetError(f"{clicks}: holds no clicks files (<image stem>.json)")
     kinds: set[str] = set()
+    channels: dict[Path, int] = {}
+    shapes: dict[Path, Mapping[int, Shape]] = {}
 
     def load(stem: str) -> Case | str:
-        image, problems = None, []
+        path, image, annotation, problems = files[stem], None, None, []
         try:
             if stem not in pictures:
-                raise BoxNetError(f"{files[stem]}: {images} has no image with the stem {stem!r}")
+                raise BoxNetError(f"{path}: {images} has no image with the stem {stem!r}")
             image = open_image(pictures[stem], spacing)
+            channels[image.path] = image.channels
             if not image.is_slide:
                 image.read()  # finds a file that is cut short
-        except BoxNetError as error:
-            problems.append(str(error))
-        try:
-            if clicks:
-                annotation = read_clicks(files[stem], image.size, image.depth) if image else read_clicks(files[stem])
-            elif image:
-                annotation, kind = _traced(files[stem], image, mask_kind)
+            if masks:
+                annotation, kind = _traced(path, image, mask_kind)
+                shapes[path] = dict(enumerate(annotation.objects, 1))
                 kinds.add(kind)
         except BoxNetError as error:
             problems.append(str(error))
-        return _case(stem, image, annotation) if image and not problems else "\n".join(problems)
+        if clicks:
+            examined = examine_clicks(path, image.size, image.depth) if image else examine_clicks(path)
+            annotation, shapes[path] = examined.annotation, examined.shapes
+            problems += examined.problems
+        return _case(stem, image, annotation) if image and annotation and not problems else "\n".join(problems)
 
     # One image, given with a whole folder of clicks, means that image.
     stems = [stem for stem in sorted(files) if stem in pictures or images.is_dir()]
     loaded = list(track(in_threads(load, stems), "Checking", len(stems)))
     cases = [item for item in loaded if isinstance(item, Case)]
-    problems = [item for item in loaded if isinstance(item, str)] + list(_conflicts(cases, files))
+    problems = [item for item in loaded if isinstance(item, str)]
+    problems += [*_label_conflicts(shapes, masks=bool(masks)), *_channel_conflicts(channels)]
     if not problems and not any(case.annotation.objects for case in cases):
         problems.append(f"{clicks or masks}: marks no object in any image of {images}")
     if problems:
@@ -137,10 +143,7 @@ def has_background(cases: Sequence[Case]) -> bool:
 
 def describe(cases: Sequence[Case]) -> str:
     """One line on what a set holds."""
-    counts: Counter[str] = Counter()
-    for case in cases:
-        labels = (shape.label for shape in case.annotation.objects)
-        counts.update(dict(zip(case.annotation.instance_ids(), labels, strict=True)).values())
+    counts = sum((case.annotation.label_counts() for case in cases), Counter[str]())
     each = ", ".join(f"{counts[label]} {label}" for label in class_names(cases))
     return f"{len(cases)} images, {counts.total()} objects ({each})."
 
@@ -165,31 +168,33 @@ def _hounsfield(image: Image, pixels: np.ndarray, annotation: Annotation) -> np.
 
 
 def _traced(path: Path, image: Image, kind: MaskKind | None) -> tuple[Annotation, str]:
-    from boxnet.annotations.simulation import simulate_clicks
+    from boxnet.annotations.simulation import annotate_mask
 
     mask = read_mask(path, kind)
-    if mask.values.shape != (image.depth, image.height, image.width):
-        sizes = ["×".join(map(str, shape[::-1])) for shape in (mask.values.shape, (image.depth, *image.size[::-1]))]
-        raise BoxNetError(f"{path}: the mask has {sizes[0]} pixels, but its image {sizes[1]}")
-    instances = mask.instances()
-    if (highest := int(instances.classes.max())) > MAX_CLASSES:
-        raise BoxNetError(f"{path}: class {highest} is over the limit of {MAX_CLASSES}; try --mask-kind ids")
-    labels = [numbered_label(n) for n in range(1, highest + 1)] if mask.kind == "classes" else [DEFAULT_LABEL]
-    return simulate_clicks(instances, labels, kind="polygon"), mask.kind
+    check_grid(mask.image, image)
+    return annotate_mask(mask, kind="polygon"), mask.kind
 
 
-def _conflicts(cases: Sequence[Case], files: dict[str, Path]) -> Iterator[str]:
-    """What is wrong between files that are each right."""
-    counts = Counter(shape.label for case in cases for shape in case.annotation.objects)
+def _label_conflicts(shapes: Mapping[Path, Mapping[int, Shape]], *, masks: bool) -> Iterator[str]:
+    """What is wrong with the labels of all files together. A rare spelling gets a line in each file that has it."""
+    paths = sorted(shapes)
+    counts = Counter(shape.label for path in paths for shape in shapes[path].values())
     usual = {label_key(label): label for label, _ in reversed(counts.most_common())}
     if len(usual) > MAX_CLASSES:
-        yield f"{files[cases[0].stem].parent}: {len(usual)} labels are over the limit of {MAX_CLASSES} classes"
-    channels = Counter(case.channels for case in cases).most_common()
-    for case in cases:
-        labels = [shape.label for shape in case.annotation.objects]
-        for label in dict.fromkeys(labels):
-            if label != (other := usual[label_key(label)]):
-                place = f"{files[case.stem]}: object {labels.index(label) + 1}"
-                yield f"{place}: the label {label!r} differs from {other!r} only in case"
-        if case.channels != channels[0][0] and {case.channels, channels[0][0]} != {1, 3}:
-            yield f"{case.path}: has {case.channels} channels, but most images have {channels[0][0]}"
+        advice = "; try --mask-kind ids" * masks
+        yield f"{paths[0].parent}: {len(usual)} labels are over the limit of {MAX_CLASSES} classes{advice}"
+    for path in paths:
+        seen = set(usual.values())
+        for n, shape in shapes[path].items():
+            if shape.label not in seen:
+                seen.add(shape.label)
+                other = usual[label_key(shape.label)]
+                yield f"{path}: object {n}: the label {shape.label!r} differs from {other!r} only in case"
+
+
+def _channel_conflicts(channels: Mapping[Path, int]) -> Iterator[str]:
+    """The images whose channels are not those of most. Grey and colour may be mixed."""
+    for usual, _ in Counter(channels[path] for path in sorted(channels)).most_common(1):
+        for path, count in sorted(channels.items()):
+            if count != usual and {count, usual} != {1, 3}:
+                yield f"{path}: has {count} channels, but most images have {usual}"

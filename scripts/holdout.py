@@ -3,9 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from boxnet.errors import BoxNetError
+from boxnet.files import read_text
 from boxnet.imaging import stem
 from boxnet.scripts.cases import Case
 from boxnet.scripts.folder import digest
@@ -60,12 +61,11 @@ def _patient(case: Case, pattern: str | None) -> str:
 
 
 def _listed(path: Path, cases: Sequence[Case]) -> set[str]:
-    try:
-        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-    except (OSError, UnicodeError):
-        raise BoxNetError(f"{path}: cannot be read as UTF-8 text; holdout is auto, none or a list of names") from None
+    if not path.is_file():
+        raise BoxNetError(f"{path}: no such file; holdout is auto, none or a list of names")
+    lines = filter(None, map(str.strip, read_text(path).splitlines()))
     known = {case.stem for case in cases}
-    stems = {line if line in known else stem(Path(line)) for line in lines}
+    stems = {line if line in known else stem(Path(PureWindowsPath(line).name)) for line in lines}
     if unknown := sorted(stems - known):
         raise BoxNetError(f"{path}: {unknown[0]!r} is not an annotated image")
     return stems

@@ -1,12 +1,11 @@
 """``boxnet import``: other tools' annotations to clicks files."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from boxnet.annotations import Annotation
-from boxnet.annotations.clicks import tidy_label
+from boxnet.annotations.clicks import label_key, tidy_label
 from boxnet.annotations.clicks_file import write_clicks_folder
 from boxnet.annotations.formats.album import Album, own_name
 from boxnet.annotations.formats.sources import SourceReader, find_sources
@@ -64,7 +63,7 @@ def _one_spelling(annotations: dict[str, Annotation], notes: list[str]) -> dict[
     commonest: dict[str, str] = {}
     renamed = {}
     for label, _ in Counter(shape.label for each in annotations.values() for shape in each.objects).most_common():
-        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        key = label_key(label).rstrip(".")
         if len(key) > 2 and commonest.setdefault(key, label) != label:
             renamed[label] = {"label": commonest[key]}
             notes.append(f"The class {label!r} is taken as {commonest[key]!r}")
@@ -78,7 +77,7 @@ def _check_region_labels(region_labels: Sequence[str], album: Album) -> None:
     """A misspelt class would turn regions into objects, and unannotated space into background."""
     labels = sorted({label for drawing in album.drawings.values() for label in drawing.labels})
     for label in region_labels:
-        if tidy_label(label).casefold() not in map(str.casefold, labels):
+        if label_key(tidy_label(label)) not in map(label_key, labels):
             raise BoxNetError(f"no shape is of the region class {label!r}; the classes are {', '.join(labels)}")
 
 
@@ -87,9 +86,7 @@ def _is_empty(annotation: Annotation) -> bool:
 
 
 def _summary(annotations: Mapping[str, Annotation], out: Path) -> list[str]:
-    labels = Counter[str]()
-    for each in annotations.values():
-        labels.update(dict(zip(each.instance_ids(), (shape.label for shape in each.objects), strict=True)).values())
+    labels = sum((each.label_counts() for each in annotations.values()), Counter[str]())
     lines = ["Objects: " + (", ".join(f"{label} ({count})" for label, count in sorted(labels.items())) or "none")]
     if regions := sum(len(each.regions) for each in annotations.values()):
         lines.append(f"Regions: {regions}")

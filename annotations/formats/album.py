@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from boxnet.annotations.clicks import tidy_label
+from boxnet.annotations.clicks import label_key, tidy_label
 from boxnet.annotations.formats.drawing import Drawing
 from boxnet.errors import BoxNetError
 from boxnet.imaging import open_image, stem
@@ -26,7 +26,7 @@ class Album:
         self.drawings: dict[str, Drawing] = {}
         self.notes: list[str] = []
         self.stand_in: str | None = None
-        self._region_labels = {tidy_label(label).casefold() for label in region_labels}
+        self._region_labels = {label_key(tidy_label(label)) for label in region_labels}
         self._named: dict[tuple[str, str], PureWindowsPath] = {}
         self._loosely: dict[str, list[str]] = defaultdict(list)
         for name in images:

@@ -32,6 +32,7 @@ def read(path: Path, content: Any, album: Album) -> None:
     for image in content["images"]:
         annotations = by_image.pop(str(image["id"]), [])
         if drawing := album.open(path, image["file_name"], size=(image.get("width"), image.get("height"))):
+            drawing.expect(len(annotations))
             for number, annotation in annotations:
                 with drawing.entry(f"annotation {number}") as entry:
                     category = annotation["category_id"]

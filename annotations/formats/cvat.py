@@ -13,7 +13,7 @@ def read(path: Path, root: Element, album: Album) -> None:
     """Read every ``<image>``, and every ``<track>`` as one object across the slices of a volume."""
     for image in root.iterfind("image"):
         if drawing := album.open(path, image.attrib["name"], size=(image.get("width"), image.get("height"))):
-            for number, shape in enumerate((child for child in image if child.tag != "tag"), 1):
+            for number, shape in drawing.numbered(child for child in image if child.tag != "tag"):
                 with drawing.entry(f"{image.get('name')}, {shape.tag} {number}") as entry:
                     entry.label = shape.get("label")
                     entry.group = int(shape.get("group_id", 0)) or None
@@ -28,6 +28,7 @@ def _read_tracks(path: Path, root: Element, album: Album) -> None:
     names = [name for key in ("meta//source", "meta/task/name") if (name := root.findtext(key))]
     size = root.findtext("meta//original_size/width"), root.findtext("meta//original_size/height")
     if drawing := album.open_beside(path, *names, size=size):
+        drawing.expect(len(root.findall("track/*")))
         for number, track in enumerate(root.iterfind("track"), 1):
             for shape in (child for child in track if child.get("outside") != "1"):
                 with drawing.entry(f"track {number}, frame {shape.get('frame')}") as entry:

@@ -1,7 +1,7 @@
 """What the imported files say about one image, gathered shape by shape."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,16 @@ from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from boxnet.annotations.box import TiltedBox
-from boxnet.annotations.clicks import DEFAULT_LABEL, MAX_COORDINATE, MAX_OBJECTS, Annotation, Region, Shape, tidy_label
+from boxnet.annotations.clicks import (
+    DEFAULT_LABEL,
+    MAX_COORDINATE,
+    MAX_OBJECTS,
+    Annotation,
+    Region,
+    Shape,
+    label_key,
+    tidy_label,
+)
 from boxnet.annotations.clicks_file import explain, shape_misfits
 from boxnet.annotations.contours import trace
 from boxnet.annotations.formats.geometry import could_be_clicks, is_rectangle, unclosed, without_holes
@@ -59,7 +68,7 @@ class Entry:
     @property
     def is_region(self) -> bool:
         """Whether this marks an area in which every object is annotated."""
-        return self.name.casefold() in self.drawing.region_labels
+        return label_key(self.name) in self.drawing.region_labels
 
     def box(self, corners: ArrayLike) -> None:
         """Four corners, in any order."""
@@ -74,6 +83,7 @@ class Entry:
 
     def polygons(self, polygons: Sequence[Sequence[ArrayLike]], *, or_box: bool = False) -> None:
         """Polygons, each an outer ring and its holes. ``or_box`` is for formats that write a box as a polygon."""
+        self.drawing.expect(len(polygons))
         rings = [[unclosed(self._located(ring)) for ring in polygon] for polygon in polygons]
         if not rings or not all(rings):
             raise ValueError("is empty")
@@ -95,6 +105,7 @@ class Entry:
             raise ValueError("a region needs a polygon or a box, not points")
         if len(xy) != 4 and len(xy) % 6:
             raise ValueError(f"has {len(xy)} point{'s' * (len(xy) > 1)}, but an object takes 6 clicks or 4")
+        self.drawing.expect(len(xy) // 6)
         for start in range(0, len(xy), 6):
             self._add(clicks=xy[start : start + 6].tolist())
             if not could_be_clicks(self.parts[-1]):
@@ -147,8 +158,18 @@ class Drawing:
         except MALFORMED as error:
             self.skipped.append((entry, cause(error)))
         self.labels.add(entry.name)
-        if max(len(self._objects), len(self._regions), len(self.skipped)) > MAX_OBJECTS:
-            raise BoxNetError(f"{self.source}: more than the limit of {MAX_OBJECTS:,} shapes on one image")
+        self.expect(0)
+
+    def numbered(self, shapes: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+        """``enumerate`` from 1, which refuses too many shapes before any of them is read."""
+        listed = list(shapes)
+        self.expect(len(listed))
+        return enumerate(listed, 1)
+
+    def expect(self, count: int) -> None:
+        """Raise unless there is room for ``count`` more shapes."""
+        if len(self._objects) + len(self._regions) + len(self.skipped) + count > MAX_OBJECTS:
+            raise BoxNetError(f"{self.source}: over the limit of {MAX_OBJECTS:,} shapes on one image")
 
     def finish(self) -> Annotation:
         """Everything that was read, as the content of a clicks file."""

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boxnet.annotations.clicks import Shape
+from boxnet.imaging.image import MAX_MASK_PIXELS
 
-MAX_MASK_PIXELS = 2**28
 _SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 

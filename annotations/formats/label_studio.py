@@ -9,8 +9,9 @@ import numpy as np
 
 from boxnet.annotations.formats.album import Album
 from boxnet.annotations.formats.drawing import Entry
-from boxnet.annotations.formats.geometry import MAX_MASK_PIXELS, rectangle, turn
+from boxnet.annotations.formats.geometry import rectangle, turn
 from boxnet.errors import BoxNetError
+from boxnet.imaging.image import MAX_MASK_PIXELS
 
 _UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]*$)")
 
@@ -32,7 +33,7 @@ def read(path: Path, content: Any, album: Album) -> None:
             raise BoxNetError(f"{path}: the task of {name} shows several images, but BoxNet reads one a task")
         size = (shapes[0].get("original_width"), shapes[0].get("original_height")) if shapes else (None, None)
         if drawing := album.open(path, name, _UPLOAD_PREFIX.sub("", name), size=size):
-            for number, shape in enumerate(shapes, 1):
+            for number, shape in drawing.numbered(shapes):
                 with drawing.entry(f"{drawing.image.stem}, result {number}") as entry:
                     _read_shape(shape, entry)
 
@@ -95,8 +96,8 @@ def _brush(packed: list[int], width: int, height: int) -> np.ndarray:
         return int(bits[position - count : position], 2)
 
     total, word, run_sizes = take(32), take(5) + 1, [take(4) + 1 for _ in range(4)]
-    if total != 4 * width * height or total > MAX_MASK_PIXELS:
-        raise ValueError(f"its brush strokes are for an image of another size, or pass {MAX_MASK_PIXELS // 4:,} pixels")
+    if total != 4 * width * height or total > 4 * MAX_MASK_PIXELS:
+        raise ValueError(f"its brush strokes are for an image of another size, or pass {MAX_MASK_PIXELS:,} pixels")
     rgba, done = np.zeros(total, np.uint8), 0
     while done < total:
         repeated, length = take(1), take(run_sizes[take(2)]) + 1

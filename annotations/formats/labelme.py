@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import PIL.Image
+from PIL.PngImagePlugin import PngImageFile
 
 from boxnet.annotations.formats.album import Album
 from boxnet.annotations.formats.drawing import Entry
 from boxnet.annotations.formats.geometry import rectangle, spanning
+from boxnet.imaging.image import MAX_MASK_PIXELS
 
 
 def read(path: Path, content: Any, album: Album) -> None:
     """Read the shapes of a file. Its own name counts before ``imagePath``, which renaming leaves stale."""
     size = content.get("imageWidth"), content.get("imageHeight")
     if drawing := album.open_beside(path, content.get("imagePath") or "", size=size):
-        for number, shape in enumerate(content["shapes"], 1):
+        for number, shape in drawing.numbered(content["shapes"]):
             with drawing.entry(f"shape {number}") as entry:
                 entry.label, entry.group = shape.get("label"), shape.get("group_id")
                 _read_shape(shape, entry)
@@ -43,6 +44,9 @@ def _read_shape(shape: Any, entry: Entry) -> None:
 
 def _decode(text: str) -> np.ndarray:
     try:
-        return np.array(PIL.Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"]).convert("L")) > 0
-    except (OSError, SyntaxError, PIL.Image.DecompressionBombError):
+        picture = PngImageFile(io.BytesIO(base64.b64decode(text)))
+        if picture.width * picture.height > MAX_MASK_PIXELS:
+            raise ValueError(f"its mask spans more than the limit of {MAX_MASK_PIXELS:,} pixels")
+        return np.array(picture.convert("L")) > 0
+    except (OSError, SyntaxError):
         raise ValueError("its mask is not a PNG that can be read") from None

@@ -21,7 +21,7 @@ def read(path: Path, content: Any, album: Album) -> None:
     """Read a feature, a list of them or a collection."""
     if not (drawing := album.open_beside(path)):
         return
-    for number, feature in enumerate(_features(content), 1):
+    for number, feature in drawing.numbered(_features(content)):
         with drawing.entry(f"feature {number}") as entry:
             properties, geometry = feature.get("properties") or {}, feature["geometry"]
             kind = properties.get("objectType", properties.get("object_type", feature.get("id")))

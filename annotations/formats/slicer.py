@@ -23,7 +23,7 @@ def read(path: Path, content: Any, album: Album) -> None:
         return
     if drawing.image.affine is None:
         raise BoxNetError(f"{path}: holds world coordinates, but {drawing.image.path.name} states no position in space")
-    for number, markup in enumerate(content["markups"], 1):
+    for number, markup in drawing.numbered(content["markups"]):
         with drawing.entry(f"markup {number}") as entry:
             points = [p for p in markup.get("controlPoints", ()) if p.get("positionStatus", "defined") == "defined"]
             entry.label = _class_name(path, markup, points, album)

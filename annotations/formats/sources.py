@@ -9,11 +9,11 @@ from xml.etree.ElementTree import Element, ParseError
 import defusedxml.ElementTree
 import numpy as np
 
-from boxnet.annotations.clicks_file import read_bytes, read_json, read_text
 from boxnet.annotations.formats import coco, cvat, label_studio, labelme, qupath, slicer, table, voc, yolo
 from boxnet.annotations.formats.album import Album
 from boxnet.annotations.formats.drawing import MALFORMED, cause
 from boxnet.errors import BoxNetError
+from boxnet.files import read_bytes, read_json, read_text
 
 Reader = Callable[[Path, Any, Album], None]
 

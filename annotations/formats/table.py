@@ -74,6 +74,7 @@ def read(path: Path, text: str, album: Album) -> None:
             raise BoxNetError(f"{path}: line {line} names no image")
     for name, lines in by_image.items():
         if drawing := album.open_beside(path) if name is None else album.open(path, name):
+            drawing.expect(len(lines))
             for line in lines:
                 with drawing.entry(f"line {line}") as entry:
                     _read_row(rows[line], kind, columns, entry)

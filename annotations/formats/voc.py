@@ -13,7 +13,7 @@ def read(path: Path, root: Element, album: Album) -> None:
     size = root.findtext("size/width"), root.findtext("size/height")
     if not (drawing := album.open_beside(path, root.findtext("filename", ""), size=size)):
         return
-    for number, item in enumerate(root.iterfind("object"), 1):
+    for number, item in drawing.numbered(root.iterfind("object")):
         with drawing.entry(f"object {number}") as entry:
             entry.label = item.findtext("name")
             if item.find("robndbox") is not None:

@@ -7,11 +7,11 @@ import numpy as np
 import yaml
 
 from boxnet.annotations.clicks import numbered_label
-from boxnet.annotations.clicks_file import read_text
 from boxnet.annotations.formats.album import Album
 from boxnet.annotations.formats.drawing import MALFORMED
 from boxnet.annotations.formats.geometry import rectangle
 from boxnet.errors import BoxNetError
+from boxnet.files import read_text
 
 NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 
@@ -27,6 +27,7 @@ def read(path: Path, text: str, album: Album, names: Mapping[int, str]) -> None:
     if not (drawing := album.open_beside(path)):
         return
     lines = {number: line.split() for number, line in enumerate(text.splitlines(), 1) if line.strip()}
+    drawing.expect(len(lines))
     oriented = all(len(words) in (5, 9) for words in lines.values())
     for number, words in lines.items():
         with drawing.entry(f"line {number}") as entry:

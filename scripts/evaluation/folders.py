@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from boxnet.annotations.clicks_file import read_json
 from boxnet.errors import BoxNetError
-from boxnet.imaging import Image, Instances, Mask, MaskKind, axis_codes, find_images, open_image, read_mask
+from boxnet.files import read_json
+from boxnet.imaging import Image, Instances, Mask, MaskKind, check_grid, find_images, open_image, read_mask
+from boxnet.imaging.masks import WHITES
 from boxnet.imaging.names import format_of, visible
-
-_WHITES = (255, 65535)
 
 
 class MaskFolder:
@@ -69,16 +68,6 @@ class MaskFolder:
         return bool(self._classes) or any(_count_ids(open_image(path)) > 1 for path in self.files.values())
 
 
-def check_grid(mask: Image, other: Image) -> None:
-    """Refuse two files whose pixels do not correspond."""
-    sizes = ["×".join(map(str, (*one.size, one.depth)[: 2 + one.is_volume])) for one in (mask, other)]
-    if sizes[0] != sizes[1]:
-        raise BoxNetError(f"{mask.path}: has {sizes[0]} pixels, but {other.path} has {sizes[1]}")
-    own, wanted = axis_codes(mask), axis_codes(other)
-    if mask.is_volume and own and wanted and own != wanted:
-        raise BoxNetError(f"{mask.path}: its axes point to {own}, but those of {other.path} to {wanted}; reorient one")
-
-
 def _find(path: Path) -> dict[str, Path]:
     """As ``find_images``, but a folder may be empty: every prediction is then missing."""
     return {} if path.is_dir() and not any(map(format_of, visible(path))) else find_images(path)
@@ -90,7 +79,7 @@ def _count_ids(image: Image) -> int:
     highest = values.max()
     if image.is_lossy or values.shape[3] > 1 or not highest:
         return 0
-    return 2 if np.count_nonzero(values) > np.count_nonzero(values == highest) else int(highest not in _WHITES)
+    return 2 if np.count_nonzero(values) > np.count_nonzero(values == highest) else int(highest not in WHITES)
 
 
 def _read_labels(path: Path) -> dict[int, str]:

@@ -1,6 +1,5 @@
 """The files of an evaluation, and its part of a report."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +9,13 @@ import numpy as np
 
 from boxnet.errors import BoxNetError
 from boxnet.files import write_json
+from boxnet.imaging import Image
+from boxnet.imaging.image import MAX_PIXELS
+from boxnet.scripts.cases import file_digest
 from boxnet.scripts.evaluation.folders import MaskFolder
 from boxnet.scripts.evaluation.table import NAMES, number, span, tables, title
 from boxnet.scripts.evaluation.truth import ClicksTruth, MaskTruth
+from boxnet.scripts.folder import digest
 from boxnet.scripts.report import Figure, Fix, Report, Strip, Table, draw_fix, make_strip, write_report
 from boxnet.scripts.tables import write_csv
 
@@ -88,11 +91,7 @@ def _image_rows(result: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _fingerprint(files: Mapping[str, Path]) -> str:
-    digest = hashlib.sha256()
-    for stem, path in files.items():
-        with path.open("rb") as file:
-            digest.update(stem.encode() + hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]
+    return digest({stem: file_digest(path) for stem, path in files.items()})
 
 
 def _fixes(result: Mapping[str, Any], truth: ClicksTruth, predicted: MaskFolder) -> Iterator[Fix]:
@@ -107,10 +106,15 @@ def _worst(result: Mapping[str, Any], truth: MaskTruth | ClicksTruth, predicted:
         if isinstance(truth, MaskTruth):
             true, made = (one.ids for one in truth.read(predicted, stem))
             index = int(np.count_nonzero((true > 0) != (made > 0), axis=(1, 2)).argmax())
-            strip = make_strip(truth.image(stem), None, {"Truth": true, "Prediction": made}, index)
+            strip = make_strip(_shown(truth.image(stem)), None, {"Truth": true, "Prediction": made}, index)
         else:
             _, annotation, objects = truth.read(predicted, stem)
             if objects is None:
                 continue
-            strip = make_strip(truth.image(stem), annotation, {"Prediction": objects.ids})
+            strip = make_strip(_shown(truth.image(stem)), annotation, {"Prediction": objects.ids})
         yield replace(strip, title=stem, caption="; ".join(filter(None, (caption, strip.caption))))
+
+
+def _shown(image: Image | None) -> Image | None:
+    """A slide may be too large to draw whole, though its mask is not too large to score."""
+    return image if image and image.width * image.height <= MAX_PIXELS else None

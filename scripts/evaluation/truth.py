@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from boxnet.annotations import Annotation, class_order, find_clicks, read_clicks
-from boxnet.annotations.clicks_file import read_json
 from boxnet.errors import BoxNetError
-from boxnet.imaging import Image, Instances, MaskKind, open_image
+from boxnet.files import read_json
+from boxnet.imaging import Image, Instances, MaskKind, check_grid, open_image
 from boxnet.imaging.names import format_of, visible
 from boxnet.scripts.evaluation.clicks import click_figures, pool_clicks, score_clicks, score_missing
 from boxnet.scripts.evaluation.figures import Scores, pool
-from boxnet.scripts.evaluation.folders import MaskFolder, check_grid
+from boxnet.scripts.evaluation.folders import MaskFolder
 from boxnet.scripts.evaluation.masks import mask_figures, score_masks
 
 

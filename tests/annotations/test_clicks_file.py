@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boxnet.annotations import Annotation, Shape, clicks, clicks_file, find_clicks, read_clicks, write_clicks
+from boxnet.annotations import Annotation, Shape, find_clicks, read_clicks, write_clicks
 from boxnet.errors import BoxNetError
 
 STORED = Path(__file__).parent / "stored" / "version_1.json"
@@ -85,13 +85,19 @@ def test_every_fault_gets_a_line(tmp_path):
     assert str(raised.value).count("has no 'slice'") == 3
 
 
-def test_a_file_past_a_limit_is_refused_before_its_objects_are_read(tmp_path, monkeypatch):
-    path = saved(tmp_path, {"objects": [0] * (clicks.MAX_OBJECTS + 1)})
-    with pytest.raises(BoxNetError, match=r"^[^\n]*limit of 500,000[^\n]*$"):
-        read_clicks(path)
-    monkeypatch.setattr(clicks_file, "MAX_BYTES", 2**20)
-    with pytest.raises(BoxNetError, match="limit of 1 MB"):
-        read_clicks(path)
+def test_a_fault_in_a_key_or_an_object_hides_no_other(tmp_path):
+    far = [*CLICKS[:5], [19, 75]]
+    objects = [{"clicks": CLICKS, "lable": "a"}, {"clicks": far}, {"clicks": [*CLICKS[:5], [1, "2"]]}, {"clicks": far}]
+    with pytest.raises(BoxNetError) as raised:
+        read_clicks(saved(tmp_path, {"objects": objects, "slices": [1], "complet": True}), (90, 60))
+    assert sorted(line.partition("a.json: ")[2] for line in str(raised.value).splitlines()) == [
+        "'slices' lists 1, but the last is 0",
+        "object 1: unknown key 'lable'",
+        "object 2: the click at (19, 75) is outside the image of 90×60 pixels",
+        "object 3: 'clicks': point 6 should be [x, y] in pixels",
+        "object 4: the click at (19, 75) is outside the image of 90×60 pixels",
+        "unknown key 'complet'",
+    ]
 
 
 def test_clicks_just_outside_move_onto_the_edge_and_keep_their_direction(tmp_path):

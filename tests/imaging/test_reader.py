@@ -1,5 +1,7 @@
 """One picture in every format reads to one array, and its mask comes back in the same place."""
 
+import bz2
+import gzip
 import pickle
 import subprocess
 import sys
@@ -52,6 +54,12 @@ def paletted(path, pixels, _):
     picture.save(path)
 
 
+def pyramid(path, pixels, _):
+    with tifffile.TiffWriter(path) as file:
+        file.write(pixels, tile=(16, 16), subifds=1)
+        file.write(pixels[::2, ::2], tile=(16, 16), subfiletype=1)
+
+
 def planes(pixels):
     return pixels.transpose(2, 0, 1)
 
@@ -94,6 +102,7 @@ GREY = EITHER | {
     "16.png": lambda path, pixels, _: cv2.imwrite(str(path), pixels.astype(np.uint16)),
     "float.tif": tiff(np.float32),
     "inverted.tif": tiff(np.invert, photometric="miniswhite"),
+    "gzip.nrrd": lambda path, pixels, _: nrrd.write(str(path), pixels.T),
     "a.nii": nifti(np.transpose),
     "a.NII.GZ": nifti(lambda pixels: pixels.T[..., None]),
     "inverted.dcm": dicom(np.invert, PhotometricInterpretation="MONOCHROME1"),
@@ -185,7 +194,7 @@ def test_rotation_is_what_a_viewer_shows(name, orientation, tmp_path, colour):
     picture.save(tmp_path / name, exif=exif, **({"quality": 100, "subsampling": 0} if name == "a.jpg" else {}))
     shown = np.asarray(PIL.ImageOps.exif_transpose(picture))
     image = open_image(tmp_path / name)
-    assert image.size == shown.shape[1::-1]
+    assert (image.size, image.is_turned) == (shown.shape[1::-1], orientation > 1)
     assert np.abs(image.read()[0] - shown.astype(int)).max() <= 4
 
 
@@ -254,6 +263,16 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, save_dicom, grey)
 
 
 DAMAGED = ["a.png", "lossy.jpg", "lzw.tiff", "a.ome.tif", "a.nii", "a.NII.GZ", "a.nrrd", "a.mha", "a.dcm", "jpeg.dcm"]
+MORE_DAMAGED = [
+    "palette.png",
+    "palette.bmp",
+    "palette.gif",
+    "palette.tif",
+    "pyramid.tif",
+    "gzip.nrrd",
+    "a.nhdr",
+    "a.mhd",
+]
 
 
 @pytest.mark.parametrize("name", DAMAGED)
@@ -267,10 +286,10 @@ def test_a_file_cut_short_is_refused(name, tmp_path, grey, save_dicom):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", DAMAGED)
+@pytest.mark.parametrize("name", [*DAMAGED, *MORE_DAMAGED])
 @given(changes=st.lists(st.tuples(st.integers(0, 700), st.integers(0, 255)), min_size=1, max_size=4))
 def test_a_mutated_file_gives_pixels_or_one_line(name, changes, tmp_path, grey, save_dicom):
-    GREY[name](path := tmp_path / name, grey, save_dicom)
+    (GREY | {"pyramid.tif": pyramid})[name](path := tmp_path / name, grey, save_dicom)
     content = bytearray(path.read_bytes())
     for place, value in changes:
         content[place % len(content)] = value
@@ -278,6 +297,7 @@ def test_a_mutated_file_gives_pixels_or_one_line(name, changes, tmp_path, grey, 
     try:
         image = open_image(path)
         assert image.read().shape == (image.depth, image.height, image.width, image.channels)
+        assert read_mask(path).values.shape == (image.depth, image.height, image.width)
     except BoxNetError as error:
         assert name in str(error)
         assert "\n" not in str(error)
@@ -290,6 +310,21 @@ def test_a_damaged_compressed_metaimage_is_refused(name, data, tmp_path, grey):
     (tmp_path / data).write_bytes((tmp_path / data).read_bytes()[:-30] + bytes(30))
     with pytest.raises(BoxNetError, match=name):
         open_image(tmp_path / name).read()
+
+
+@pytest.mark.parametrize(
+    ("fields", "pack"),
+    [
+        ("encoding: bzip2", bz2.compress),
+        ("encoding: gzip\nbyte skip: -1", lambda data: gzip.compress(b"header" + data)),
+        ("encoding: gz\nlineskip: 1\nbyteskip: 6", lambda data: b"line\n" + gzip.compress(b"header" + data)),
+    ],
+)
+def test_compressed_nrrd_beside_its_header(fields, pack, tmp_path, stack):
+    (tmp_path / "voxels").write_bytes(pack(stack.astype(">u2").tobytes()))
+    header = f"NRRD0004\ntype: uint16\ndimension: 3\nsizes: 40 24 5\nendian: big\n{fields}\ndata file: voxels\n"
+    (tmp_path / "a.nhdr").write_text(header)
+    assert np.array_equal(open_image(tmp_path / "a.nhdr").read()[..., 0], stack)
 
 
 def test_threads_read_side_by_side(tmp_path, grey, save_dicom):
@@ -308,3 +343,13 @@ def test_a_picture_loads_no_heavy_library(tmp_path, grey):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split()
     assert not {"cv2", "itk", "nibabel", "pydicom", "scipy", "tifffile", "torch"} & set(loaded)
+
+
+def test_itk_never_leaves_the_working_directory(tmp_path, grey):
+    with_itk(tmp_path / "a.mha", grey, None)
+    script = (
+        "import os, boxnet.imaging as i; chdir = os.chdir; os.chdir = lambda to: (chdir(to), print(os.getcwd()));"
+        "i.open_image('a.mha').read()"
+    )
+    visited = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).splitlines()
+    assert set(visited) <= {str(tmp_path.resolve())}

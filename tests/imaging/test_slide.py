@@ -71,6 +71,12 @@ def test_a_huge_slide_is_read_in_little_memory(tmp_path):
         image.read()
 
 
+def test_a_slides_mask_is_read_whole_past_the_limit_of_an_image(tmp_path):
+    tiles = (np.ones((512, 512), np.uint8) if index in (0, 19) else None for index in range(18 * 18))
+    tifffile.imwrite(tmp_path / "a.tif", tiles, shape=(9216, 9216), dtype="u1", tile=(512, 512))
+    assert open_image(tmp_path / "a.tif").read_labels()[0, 511:513, 512, 0].tolist() == [0, 1]
+
+
 def test_a_huge_tiff_in_strips_is_a_slide(tmp_path, monkeypatch):
     monkeypatch.setattr("boxnet.imaging.slide_tiff.MAX_PIXELS", 1000)
     tifffile.imwrite(tmp_path / "a.tif", WAVES, rowsperstrip=30, compression="lzw")

@@ -1,5 +1,6 @@
 import json
 
+import nibabel
 import numpy as np
 import PIL.Image
 import pytest
@@ -69,7 +70,7 @@ def test_classes_of_masks_keep_the_order_of_their_numbers(own):
 
 def test_a_mask_of_another_size_is_named(own):
     PIL.Image.new("L", (96, 128), 1).save(own / "masks/generated_01.png")
-    with pytest.raises(BoxNetError, match=r"generated_01\.png: the mask has 96×128×1 pixels, but its image 128×96×1$"):
+    with pytest.raises(BoxNetError, match=r"generated_01\.png: has 96×128 pixels, but .*images.* has 128×96$"):
         load_cases(own / "images", masks=own / "masks")
 
 
@@ -81,3 +82,17 @@ def test_a_change_to_pixels_that_lie_apart_from_their_header_is_noticed(own):
         (own / "pixels.raw").write_bytes(value * 128 * 96)
         digests.add(load_cases(own / "generated_00.mhd", own / "clicks")[0].digest)
     assert len(digests) == 2
+
+
+def test_a_faulty_file_is_still_compared_with_the_others(own):
+    edit(own / "clicks/generated_01.json", lambda c: (c.update(colour=1), c["objects"][1].update(label="CELL")))
+    with pytest.raises(BoxNetError, match=r"unknown key 'colour'\n.*01\.json: object 2: the label 'CELL' differs"):
+        check(own / "images", own / "clicks")
+
+
+def test_a_mask_that_is_stored_the_other_way_round_is_refused(tmp_path):
+    for folder, x in ("images", 1), ("masks", -1):
+        (tmp_path / folder).mkdir()
+        nibabel.save(nibabel.Nifti1Image(np.ones((4, 5, 3), "u1"), np.diag([x, 1, 1, 1])), tmp_path / folder / "a.nii")
+    with pytest.raises(BoxNetError, match=r"a\.nii: its axes point to LAS"):
+        load_cases(tmp_path / "images", masks=tmp_path / "masks")

@@ -36,7 +36,7 @@ def test_the_only_image_of_a_class_stays_in_training():
 
 def test_a_list_may_hold_names_or_stems_as_windows_saves_them(tmp_path):
     path = tmp_path / "held.txt"
-    path.write_bytes(b"\xef\xbb\xbfp0_1.PNG\r\n\r\n p2_0 \r\n")
+    path.write_bytes(b"\xef\xbb\xbfC:\\scans\\p0_1.PNG\r\n\r\n p2_0 \r\n")
     assert held_out(cases(8, each=2), str(path)) == {"p0_1", "p2_0"}
     assert held_out(cases(8, each=2), str(path), r"p\d+") == {"p0_0", "p0_1", "p2_0", "p2_1"}
 

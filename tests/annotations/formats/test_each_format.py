@@ -142,8 +142,15 @@ MASKED = {
     "COCO": ("a.json", coco({"segmentation": {"size": [120, 200], "counts": RUNS}})),
     "COCO compressed": ("a.json", coco({"segmentation": {"size": [120, 200], "counts": "jb03e3N\\L0d33m_f0"}})),
 }
+TRACK = '<track label="duct"><box frame="0" outside="0" xtl="1" ytl="4" xbr="40" ybr="30"/></track>'
+MORE = {
+    "CVAT video": ("a.xml", f"<annotations><meta><source>cell.png</source></meta>{TRACK}</annotations>"),
+    "CSV with decimal commas": ("a.csv", "Boxes\nimage;slice;group;xmin;ymin;xmax;ymax\ncell;0;a;1,5;2;30;40,25\n"),
+}
 EVERY = {
-    f"{n} {key}": file for n, files in enumerate([TURNED, CLICKED, OUTLINED, MASKED]) for key, file in files.items()
+    f"{n} {key}": file
+    for n, files in enumerate([TURNED, UPRIGHT, CLICKED, OUTLINED, MASKED, MORE])
+    for key, file in files.items()
 }
 
 

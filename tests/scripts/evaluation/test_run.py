@@ -170,3 +170,9 @@ def test_real_masks_agree_with_the_reference_script(shared, save, name):
     paths = sorted(truth.iterdir())[1:]
     made = save("made", {path.stem: np.roll(read_mask(path).values[0], n % 9, 1) for n, path in enumerate(paths)})
     assert evaluate(made, truth).items() >= reference["score"](reference["read_pairs"](made, truth)).items()
+
+
+def test_classes_without_names_are_numbered_as_in_training(save, tmp_path):
+    objects = [{"label": "duct", "clicks": CLICKS}, {"label": "Gland", "clicks": np.add(CLICKS, [18, 8]).tolist()}]
+    result = evaluate(save("made", {"a": TWO}), clicks(tmp_path / "clicks", a=objects), mask_kind="classes")
+    assert (result["found"], result["wrong_class"]) == (2, 0)
