@@ -1,18 +1,18 @@
 """An image's refined boundaries: stored for the fine stage, and painted as its masks."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from boxnet.annotations import Annotation
-from boxnet.files import write_text
+from boxnet.errors import BoxNetError
 from boxnet.graphsearch import Boundary, paint
 from boxnet.imaging import Image, Instances
-from boxnet.scripts.folder import read_record
+from boxnet.scripts.folder import read_record, write_record
 
 if TYPE_CHECKING:
     from boxnet.scripts.study import Study
@@ -21,13 +21,18 @@ if TYPE_CHECKING:
 def write_boundaries(study: "Study", stem: str, boundaries: Sequence[Boundary]) -> None:
     """Store one boundary for each of an image's shapes."""
     records = [asdict(each) | {"rings": [ring.tolist() for ring in each.rings]} for each in boundaries]
-    write_text(study.work("refine") / "boundaries" / f"{stem}.json", json.dumps({"boundaries": records}))
+    write_record(_path(study, stem), {"boundaries": records})
 
 
 def read_boundaries(study: "Study", stem: str) -> list[Boundary]:
     """What ``write_boundaries`` stored."""
-    records = read_record(study.work("refine") / "boundaries" / f"{stem}.json")["boundaries"]
+    if (records := read_record(_path(study, stem)).get("boundaries")) is None:
+        raise BoxNetError(f"{_path(study, stem)}: is missing; run refine.yaml again")
     return [Boundary(**record | {"rings": [np.array(ring) for ring in record["rings"]]}) for record in records]
+
+
+def _path(study: "Study", stem: str) -> Path:
+    return study.work("refine") / "boundaries" / f"{stem}.json"
 
 
 def object_tables(

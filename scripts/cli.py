@@ -48,12 +48,16 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--classes": _path("FILE", "the class names of YOLO files"),
     "--config": _path("FILE", "an overlay on the bundle's training configs; may be repeated", action="append"),
     "--recipe": {"choices": ["default", "paper"], "help": "paper is the published method as it stands"},
-    "--steps": {"type": _whole(1), "metavar": "N", "help": "of the fine network; the other networks' follow from it"},
+    "--steps": {"type": _whole(1), "metavar": "N", "help": "how long the fine network trains; the others follow"},
     "--seed": {"type": _whole(0), "metavar": "N", "help": "of all random choices (default: 0)"},
     "--device": {"help": "auto (the default), cpu, mps, cuda or cuda:N"},
     "--encoder": {"metavar": "NAME|FILE|none", "help": "pretrained ResNet-18 (default: timm/resnet18.a1_in1k)"},
     "--spacing": {"type": as_spacing, "metavar": "MM", "help": "pixel size where files lack it: 0.5 or 0.5,0.5,2"},
-    "--training-spacing": {"type": as_spacing, "metavar": "MM", "help": "that of the training images, if unknown"},
+    "--training-spacing": {
+        "type": as_spacing,
+        "metavar": "MM",
+        "help": "the training images' pixel size, if their files lacked it",
+    },
     "--mask-kind": {"choices": ["ids", "classes"], "help": "what masks hold (default: ids in 2D, classes in volumes)"},
     "--holdout": {"metavar": "auto|none|FILE", "help": "images to measure on (default: a tenth of 20 or more)"},
     "--patient": {"metavar": "REGEX", "help": "finds the patient in a file name; a patient is held out whole"},
@@ -81,7 +85,7 @@ _COMMANDS = {
     "annotate": (
         "boxnet.apps.annotator:annotate",
         "six clicks an object, in napari",
-        "images clicks --run --review --label --spacing",
+        "images clicks --run --review --label --spacing --training-spacing",
     ),
     "import": (
         "boxnet.scripts:import_annotations",
@@ -113,7 +117,7 @@ _COMMANDS = {
     "serve": (
         "boxnet.apps.server:serve",
         "the MONAI Label server",
-        "images --clicks --run --port --host --steps --encoder --label",
+        "images --clicks --run --port --host --steps --encoder --label --training-spacing",
     ),
 }
 
@@ -123,7 +127,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"boxnet {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (function, summary, arguments) in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
         command.set_defaults(function=function)
         for word in arguments.split():
             mark: dict[str, Any] = {"!": {"required": True}, "?": {"nargs": "?"}}.get(word[-1], {})  # type: ignore[assignment]
@@ -142,6 +147,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         result = resolve_name(arguments.pop("function"))(**arguments)
     except (BoxNetError, OSError) as error:
         print(cause_of(error) or error, file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("Out of memory. Free some, and run the same command again to go on.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("\nStopped. Run the same command again to go on.", file=sys.stderr)

@@ -36,7 +36,7 @@ def fit(
     """Train a model from clicks, or from ``masks``, and return its bundle.
 
     Args:
-        settings: ``recipe``; ``config``, a list of overlay files; and any id of the bundle's training configs, such as
+        settings: ``recipe``; ``config``, one or more overlays; and any id of the bundle's training configs, such as
             ``steps``, ``seed``, ``device``, ``encoder`` and ``spacing``.
     """
     given = {"clicks_dir": clicks, "masks_dir": masks}
@@ -73,14 +73,15 @@ def _train(
     out: Location,
     *,
     recipe: str = "default",
-    config: Sequence[Location] = (),
+    config: Location | Sequence[Location] = (),
     **settings: Any,
 ) -> None:
     from boxnet.scripts.configs import CONFIGS
 
     if recipe not in RECIPES:
         raise BoxNetError(f"recipe {recipe!r}: choose {' or '.join(RECIPES)}")
-    overlays = [CONFIGS / "paper.yaml"] * (recipe == "paper") + [Path(path) for path in config]
+    own = [config] if isinstance(config, str | Path) else config
+    overlays = [CONFIGS / "paper.yaml"] * (recipe == "paper") + [Path(path) for path in own]
     places = {"dataset_dir": Path(images), "output_dir": Path(out), "stages": stages}
     # MONAI would rewrite a "#" in a plain string, and evaluate one that starts with "$", "@" or "%".
     settings |= {key: UserString(settings[key]) for key in ("encoder", "holdout", "patient") if settings.get(key)}

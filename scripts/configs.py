@@ -15,8 +15,8 @@ from monai.bundle import ConfigParser
 from monai.bundle.utils import merge_kv
 
 import boxnet.bundle
-from boxnet.annotations.clicks_file import read_bytes, read_json
 from boxnet.errors import BoxNetError, cause_of
+from boxnet.files import read_bytes, read_json
 
 BUNDLE = Path(boxnet.bundle.__file__).parent
 CONFIGS = BUNDLE / "configs"
@@ -24,6 +24,12 @@ TRAINING = ("all", "rough", "refine", "fine")
 # They say where and how a run happens, not what it computes.
 _INCIDENTAL = {"bundle_root", "dataset_dir", "clicks_dir", "masks_dir", "output_dir", "device", "export", "study"}
 _INCIDENTAL |= {"_meta_", "imports", "initialize", "run", "finalize", "stage", "holdout", "patient"}
+
+
+class Parser(ConfigParser):
+    """Knows which ``file`` to name when a setting is wrong: its last."""
+
+    file = ""
 
 
 @cache
@@ -74,7 +80,7 @@ def _top(id: Any) -> str:
     return re.split("#|::", str(id).removeprefix("+"))[0]
 
 
-def _users_part(error: BaseException, *, setting: bool = False) -> BoxNetError | None:
+def _users_part(error: BaseException, file: str, *, setting: bool = False) -> BoxNetError | None:
     """MONAI wraps every error that a config meets. This is the one line, if it is ours or that of a bad setting."""
     if cause := cause_of(error):
         return cause
@@ -82,7 +88,7 @@ def _users_part(error: BaseException, *, setting: bool = False) -> BoxNetError |
     while chain[-1].__cause__:
         chain.append(chain[-1].__cause__)
     if setting or any(re.match("Failed to instantiate|Cannot locate|the referring item", str(link)) for link in chain):
-        return BoxNetError(f"a setting is wrong: {_first_line(chain[-1])}")
+        return BoxNetError(f"{file}: a setting is wrong: {_first_line(chain[-1])}")
     return None
 
 
@@ -91,7 +97,7 @@ def _first_line(error: BaseException) -> str:
 
 
 def _short_error(kind: type[BaseException], error: BaseException, trace: Any) -> None:
-    if cause := _users_part(error):
+    if cause := _users_part(error, "--config_file"):
         print(cause, file=sys.stderr)
     else:
         sys.__excepthook__(kind, error, trace)
@@ -137,12 +143,13 @@ def build(component: Mapping[str, Any]) -> Any:
     return ConfigParser({"component": dict(component)}).get_parsed_content("component")
 
 
-def parse(files: Sequence[Path], overrides: Mapping[str, Any]) -> ConfigParser:
+def parse(files: Sequence[Path], overrides: Mapping[str, Any]) -> Parser:
     """Configs laid over each other, then ``overrides``; initialised as ``python -m monai.bundle run`` would.
 
     A nested id such as ``loss#dice`` is kept as it is by a config with no ``loss``, for a stage that has one.
     """
-    parser = ConfigParser()
+    parser = Parser()
+    parser.file = files[-1].name if files[-1].parent == CONFIGS else str(files[-1])
     parser.read_config(_read(files[0]))
     for key, value in [*(pair for path in files[1:] for pair in _read(path).items()), *overrides.items()]:
         try:
@@ -166,12 +173,14 @@ def _read(path: Path) -> dict[str, Any]:
     return {str(key): value for key, value in (content or {}).items()}
 
 
-def evaluate(parser: ConfigParser, id: str) -> Any:
+def evaluate(parser: Parser, id: str) -> Any:
     """The value of one id. All but "run" only put things together, so whatever fails in them is due to a setting."""
+    if id not in parser.get():
+        raise BoxNetError(f"{parser.file}: lacks {id!r}; is it cut short?")
     try:
         return parser.get_parsed_content(id)
-    except (RuntimeError, ImportError, ValueError, LookupError) as error:
-        if cause := _users_part(error, setting=id != "run"):
+    except Exception as error:  # a config may run any code
+        if cause := _users_part(error, parser.file, setting=id != "run"):
             raise cause from None
         raise
 

@@ -64,7 +64,7 @@ def demo(*, out: Path = Path("boxnet-demo"), steps: int = 450, **settings: Any) 
     """Generate images, train on simulated clicks, predict, and return the scores. ``out`` is a RUN."""
     train, test = out / "data/train", out / "data/test"
     say("The images are generated and their clicks simulated: the scores show that BoxNet works, not how well.")
-    if (out / "work").exists() and not train.exists():
+    if (out / "work").exists() and not (train / "images/generated_00.png").exists():
         raise BoxNetError(f"{out}: holds a run on other data; choose a new folder")
     with claim(out, "training"):
         write_generated(train, 20, seed=1)

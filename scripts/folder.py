@@ -1,15 +1,17 @@
-"""Taking charge of an output folder without harming anything in it."""
+"""Taking charge of an output folder without harming anything in it, and the records that let a run go on there."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
 from boxnet.errors import BoxNetError
+from boxnet.files import write_text
 from boxnet.scripts.parallel import is_first, once
 
 Kind = Literal["training", "prediction"]
@@ -20,9 +22,37 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
+def record_line(record: Mapping[str, Any]) -> str:
+    """One line of ASCII JSON, led by a checksum of the rest."""
+    return json.dumps({"crc": _checksum(record), **record}) + "\n"
+
+
+def parse_record(line: bytes, path: Path) -> dict[str, Any]:
+    """The inverse of ``record_line``, for a line of ``path``. A record of an earlier release has no checksum."""
+    with suppress(ValueError, RecursionError):
+        record = json.loads(line)
+        if isinstance(record, dict) and record and record.pop("crc", None) in (None, _checksum(record)):
+            return record
+    raise damaged(path)
+
+
+def _checksum(record: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(record).encode())
+
+
+def damaged(path: Path) -> BoxNetError:
+    """The refusal of a file that a run can make again."""
+    return BoxNetError(f"{path}: is damaged; delete it and run the same command again")
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    """Write a JSON object that only BoxNet reads."""
+    write_text(path, record_line(record))
+
+
 def read_record(path: Path) -> dict[str, Any]:
-    """A JSON object that BoxNet wrote; empty if there is none."""
-    return json.loads(path.read_bytes()) if path.is_file() else {}
+    """What ``write_record`` wrote; empty if there is no such file."""
+    return parse_record(path.read_bytes(), path) if path.is_file() else {}
 
 
 @contextmanager

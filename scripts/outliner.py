@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from boxnet.annotations import Annotation, Shape
+from boxnet.annotations import Annotation, Shape, class_order
 from boxnet.graphsearch import Boundary, GraphSearch, LearnedCost
 from boxnet.graphsearch.medial import load_itk
 from boxnet.imaging import Image, Instances
@@ -14,25 +14,28 @@ from boxnet.scripts.boundaries import paint_image
 from boxnet.scripts.planes import Plane, cut_planes, make_plane
 from boxnet.scripts.view import View
 
+if TYPE_CHECKING:
+    from boxnet.scripts.model import Model
+
 CONTEXT = 32  # working pixels that the network sees round one object
 
 
 class Outliner:
     """Outlines clicked objects: by graph search with a RUN's networks or, with no RUN, from the clicks alone.
 
-    With a RUN, construction loads PyTorch and ITK, which takes seconds.
+    With a RUN, or a ``Model`` loaded from one, construction loads PyTorch and ITK, which takes seconds.
 
     >>> rings = Outliner("run").outline(open_image(Path("a.png")), shape)
     """
 
-    def __init__(self, run: str | Path | None = None, device: Any = "auto") -> None:
+    def __init__(self, run: "str | Path | Model | None" = None, device: Any = "auto") -> None:
         self.model = None
         if run is not None:
             from boxnet.networks import BoundaryNet, Runner
             from boxnet.networks.weights import load_weights
             from boxnet.scripts.model import Model
 
-            self.model = model = Model.load(run, device)
+            self.model = model = run if isinstance(run, Model) else Model.load(run, device)
             weights, locator = model.weights.with_name("boundary.pt"), None
             if weights.exists():
                 locator = Runner(load_weights(BoundaryNet(in_channels=model.plan.in_channels), weights), model.device)
@@ -61,7 +64,7 @@ class Outliner:
             view = View(image, self.model.plan)
             for plane in cut_planes(view, annotation):
                 found |= {n: each for n, each in self._refine(view, plane).items() if not each.exact}
-        labels = sorted({shape.label for shape in annotation.objects}, key=str.casefold)
+        labels = class_order(shape.label for shape in annotation.objects)
         return paint_image(image, annotation, list(found.values()), labels)
 
     def _refine(self, view: View, plane: Plane) -> dict[int, Boundary]:

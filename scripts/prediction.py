@@ -73,9 +73,9 @@ class Predictor:
                 predict_slide(self.results, image, self.model, made_from)
                 return None
             instances = self.model.segment(image)
-        except BoxNetError as error:
+        except (BoxNetError, MemoryError) as error:
             if self.results.receipt(stem(path)).get("made_from") != made_from:
                 self.results.remove(stem(path))
-            return str(error)
+            return f"{path}: too large for the free memory" if isinstance(error, MemoryError) else str(error)
         self.results.write(image, instances, made_from)  # a full disk stops the run
         return None

@@ -1,6 +1,5 @@
 """What ``label``, ``fit`` and ``predict`` write for each image, and how they know that it is done."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from boxnet.files import atomic, write_json
 from boxnet.imaging import Image, Instances, write_mask
 from boxnet.scripts.exporting import EXPORTS, export_image, export_path, finish_export
+from boxnet.scripts.folder import damaged, parse_record, record_line
 from boxnet.scripts.tables import object_rows, write_objects
 
 
@@ -28,7 +28,12 @@ class Results:
 
     def receipt(self, stem: str) -> dict[str, Any]:
         """An image's "files", and what they were "made_from". Empty if it is not done."""
-        return next(self._lines(stem), {})
+        path, receipt = self._receipt(stem), next(self._lines(stem), {})
+        # What a receipt lists gets deleted, so it may list nothing but masks.
+        homes = {str(Path(name).parent) for name in receipt.get("files", ())}
+        if path.exists() and not (homes == {"masks", "classes"} and "made_from" in receipt):
+            raise damaged(path)
+        return receipt
 
     def rows(self, stem: str) -> Iterator[dict[str, Any]]:
         """An image's rows of objects.csv. They follow the receipt a line each, since a slide may have millions."""
@@ -59,7 +64,7 @@ class Results:
         names = [path.relative_to(self.folder).as_posix() for path in files]
         lines = chain([{"made_from": made_from, "files": names, **notes}], rows)
         with atomic(self._receipt(stem)) as partial, partial.open("w", encoding="ascii") as file:
-            file.writelines(json.dumps(line) + "\n" for line in lines)
+            file.writelines(map(record_line, lines))
 
     def remove(self, stem: str) -> None:
         """Remove an image's outdated files, and the table that listed its objects."""
@@ -78,9 +83,9 @@ class Results:
                 finish_export(format, self.folder, exported, self.labels)
 
     def _lines(self, stem: str) -> Iterator[dict[str, Any]]:
-        if self._receipt(stem).exists():
-            with self._receipt(stem).open("rb") as file:
-                yield from map(json.loads, file)
+        if (path := self._receipt(stem)).exists():
+            with path.open("rb") as file:
+                yield from (parse_record(line, path) for line in file)
 
     def _receipt(self, stem: str) -> Path:
         return self.folder / ".receipts" / f"{stem}.json"

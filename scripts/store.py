@@ -1,6 +1,5 @@
 """Many arrays in one file, so that a training set may be larger than memory."""
 
-import json
 from collections.abc import Iterable
 from functools import cached_property
 from math import prod
@@ -9,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from boxnet.files import atomic, write_json
+from boxnet.files import atomic
+from boxnet.scripts.folder import damaged, read_record, write_record
 
 
 class Store:
@@ -30,7 +30,7 @@ class Store:
                 file.write(np.ascontiguousarray(array).data)
                 shapes.append(array.shape)
                 dtype = array.dtype.str
-        write_json(self._index, {"dtype": dtype, "shapes": shapes})
+        write_record(self._index, {"dtype": dtype, "shapes": shapes})
 
     def __getitem__(self, number: int) -> np.ndarray:
         return self._arrays[number]
@@ -41,7 +41,9 @@ class Store:
 
     @cached_property
     def _arrays(self) -> list[np.ndarray]:
-        index = json.loads(self._index.read_bytes())
-        ends = np.cumsum([prod(shape) for shape in index["shapes"]])
+        index = read_record(self._index)
+        ends = np.cumsum([prod(shape) for shape in index.get("shapes", ())])
+        if not index or self.path.stat().st_size != ends[-1] * np.dtype(index["dtype"]).itemsize:
+            raise damaged(self.path)
         parts = np.split(np.asarray(np.memmap(self.path, index["dtype"], "r")), ends[:-1])
         return [part.reshape(shape) for part, shape in zip(parts, index["shapes"], strict=True)]

@@ -14,13 +14,13 @@ from boxnet import __version__
 from boxnet.errors import BoxNetError
 from boxnet.files import write_json
 from boxnet.imaging import MaskKind
-from boxnet.scripts.cases import Case, load_cases
-from boxnet.scripts.folder import claim, digest, read_record
+from boxnet.scripts.cases import Case, describe, load_cases
+from boxnet.scripts.folder import claim, digest, read_record, write_record
 from boxnet.scripts.holdout import held_out
 from boxnet.scripts.parallel import in_threads, is_first, once
 from boxnet.scripts.plan import Plan
 from boxnet.scripts.planes import Plane, cut_planes
-from boxnet.scripts.progress import track
+from boxnet.scripts.progress import say, track
 from boxnet.scripts.settings import as_path, as_spacing
 from boxnet.scripts.store import Store
 from boxnet.scripts.view import View
@@ -118,6 +118,7 @@ class Study:
             return
         _ = self.held_out, self.planes
         with claim(self.folder, "training", filter(None, (self.images, self.clicks, self.masks))):
+            say(describe(self.cases) + (f" Held out: {len(self.held_out)}." if self.held_out else ""))
             self._is_open = True
             try:
                 yield
@@ -135,18 +136,22 @@ class Study:
         stamp["after"] = dict(zip(after, earlier, strict=True))
 
         def reset() -> None:
-            if read_record(folder / "stamp.json").get("key") != stamp["key"]:
+            before = self.stamp(stage)
+            if before.get("key") != stamp["key"]:
+                if before and settings:
+                    changed = "settings" if before.get("data") == self._data else "data"
+                    say(f"The {changed} changed, so the {stage} stage runs again.")
                 (folder / "stamp.json").unlink(missing_ok=True)
                 if folder.exists():
                     shutil.rmtree(folder)
-                write_json(folder / "stamp.json", stamp)
+                write_record(folder / "stamp.json", stamp)
 
         once(reset)
         return folder
 
     def finish(self, stage: str) -> None:
         """Mark a stage as done."""
-        once(lambda: write_json(self.work(stage) / "stamp.json", self.stamp(stage) | {"done": True}))
+        once(lambda: write_record(self.work(stage) / "stamp.json", self.stamp(stage) | {"done": True}))
 
     def stamp(self, stage: str) -> dict[str, Any]:
         """What a stage was begun with: its "key" and its "settings", and whether it is "done"."""

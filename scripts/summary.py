@@ -58,8 +58,9 @@ def summarise(study: Study, bundle: Path | None = None, device: Any = "auto") ->
     (study.folder / "evaluation.json").unlink(missing_ok=True)
     if model:
         report = _with_held_out(report, study, model)
-        study.tell("Done", 1, 1, 1.0)
     write_report(study.folder / "report.html", report)
+    if model:
+        study.tell("Done", 1, 1, 1.0)
 
 
 def _with_held_out(report: Report, study: Study, model: Model) -> Report:
@@ -123,10 +124,7 @@ def _fixes(study: Study, review: list[Entry]) -> Iterator[Fix]:
 
 
 def _painted(study: Study, case: Case, index: int, left: int, top: int, width: int, height: int) -> np.ndarray:
-    found, ids, here = (
-        read_boundaries(study, case.stem),
-        case.annotation.instance_ids(),
-        case.annotation.objects_on(index),
-    )
+    found = read_boundaries(study, case.stem)
+    ids, here = case.annotation.instance_ids(), case.annotation.objects_on(index)
     moved = [found[n].moved(lambda ring: ring - (left, top)) for n in here]
     return paint(moved, [ids[n] for n in here], (height, width))

@@ -22,6 +22,7 @@ def annotate(
     review: Path | None = None,
     labels: Sequence[str] = (),
     spacing: Sequence[float] | None = None,
+    training_spacing: Sequence[float] | None = None,
 ) -> None:
     """Open ``images`` in napari, save every change into the folder ``clicks``, and return when the window closes.
 
@@ -30,6 +31,7 @@ def annotate(
         review: a ``review.json`` to step through, or the folder that holds it. By default the run's.
         labels: the classes, in the order of the number keys.
         spacing: the pixel size in millimetres, where files lack it.
+        training_spacing: that of the run's training images, if their files lacked it. Slides need it.
     """
     try:
         import napari
@@ -41,6 +43,9 @@ def annotate(
         raise BoxNetError("the annotator needs a screen, and DISPLAY is not set")  # Qt would abort
     from boxnet.apps.annotator.session import Session
 
-    with closing(Session(images, clicks, run=run, review=review, labels=labels, spacing=spacing)) as session:
+    session = Session(
+        images, clicks, run=run, review=review, labels=labels, spacing=spacing, training_spacing=training_spacing
+    )
+    with closing(session):
         open_window(session)
         napari.run()

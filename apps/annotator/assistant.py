@@ -40,14 +40,14 @@ class Assistant:
         news: an entry for each piece of work that has ended: an error's message, or "" for a result.
     """
 
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Path, training_spacing: Sequence[float] | None = None) -> None:
         from boxnet.scripts.model import Model
         from boxnet.scripts.outliner import Outliner
 
-        self.model = Model.load(run)
+        self.model = Model.load(run.absolute(), training_spacing=training_spacing)
         self.news: SimpleQueue[str] = SimpleQueue()
         self.refiner, self.predictor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self.outliner = self.refiner.submit(Outliner, run)
+        self.outliner = self.refiner.submit(Outliner, self.model)
 
     def attempt(self, work: Callable[..., None], *arguments: Any) -> None:
         """Do ``work`` and report it. Whatever goes wrong with the model, clicking must go on."""

@@ -11,13 +11,12 @@ from typing import Annotated
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from boxnet.annotations import Annotation, find_clicks
-from boxnet.annotations.clicks import DEFAULT_LABEL, Coordinate, Index, Name
-from boxnet.annotations.clicks_file import explain, read_json
+from boxnet.annotations.clicks import DEFAULT_LABEL, Coordinate, Index, Name, label_key
 from boxnet.apps.annotator.assistant import Advice, Assistant
 from boxnet.apps.annotator.editor import Draft, Editor
-from boxnet.apps.annotator.store import Store, is_finished
+from boxnet.apps.annotator.store import Store, class_name, is_finished
 from boxnet.errors import BoxNetError
-from boxnet.files import write_json
+from boxnet.files import read_json, write_json
 from boxnet.imaging import Image, find_images, open_image
 
 BOOKMARK = ".annotator.json"
@@ -64,7 +63,9 @@ class Session:
         review: Path | None = None,
         labels: Sequence[str] = (),
         spacing: Sequence[float] | None = None,
+        training_spacing: Sequence[float] | None = None,
     ) -> None:
+        images, clicks = images.absolute(), clicks.absolute()  # napari's console, or a plugin, may change the folder
         self.images = find_images(images)
         if not self.images:
             raise BoxNetError(f"{images}: holds no images")
@@ -76,7 +77,7 @@ class Session:
             review = run
         self.places = [place for place in read_places(review) if place.image in self.images] if review else []
         self.reviewing: int | None = None
-        self.assistant = Assistant(run) if run else None
+        self.assistant = Assistant(run, training_spacing) if run else None
         self.image: Image | None = None
         self.editor: Editor | None = None
         self.advice: Advice | None = None
@@ -114,11 +115,9 @@ class Session:
         return dict(zip(self.labels, cycle(CLASS_COLOURS)))
 
     def add_label(self, name: str) -> str:
-        """Add a class, unless it is there already, and give its name as a clicks file would hold it."""
-        try:
-            name = TypeAdapter(Name).validate_python(name)
-        except ValidationError as error:
-            raise BoxNetError(f"{name[:40]!r} cannot be a class: {explain(error)[0]}") from None
+        """Add a class, unless it is there already in any letter case, and give its name."""
+        name = class_name(name)
+        name = next((known for known in list(self._labels) if label_key(known) == label_key(name)), name)
         self._labels[name] = None
         return name
 

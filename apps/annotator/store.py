@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
 from boxnet.annotations import Annotation, read_clicks, write_clicks
+from boxnet.annotations.clicks import Name
+from boxnet.annotations.clicks_file import explain
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image
 
@@ -52,6 +56,14 @@ class Store:
         except OSError as error:
             raise BoxNetError(f"{self.path}: {error.strerror}") from None
         return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def class_name(name: str) -> str:
+    """A name that a user gave, as a clicks file would hold it."""
+    try:
+        return TypeAdapter(Name).validate_python(name)
+    except ValidationError as error:
+        raise BoxNetError(f"{name[:40]!r} cannot be a class: {explain(error)[0]}") from None
 
 
 def is_finished(annotation: Annotation, depth: int) -> bool:

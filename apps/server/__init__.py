@@ -25,6 +25,7 @@ def serve(
     steps: int | None = None,
     encoder: str | None = None,
     labels: Sequence[str] = (),
+    training_spacing: Sequence[float] | None = None,
 ) -> None:
     """Serve ``images`` to MONAI Label's clients until interrupted.
 
@@ -34,8 +35,10 @@ def serve(
         host: the address to listen on. The server has no authentication.
         steps: passed on to ``boxnet fit``, like ``encoder``.
         labels: classes to offer, besides those of the clicks and the model.
+        training_spacing: millimetres a pixel, for a model whose training images stated none. Slides need it.
     """
     options = {"clicks": clicks, "run": run, "steps": steps, "encoder": encoder, "labels": ",".join(labels) or None}
+    options["training_spacing"] = training_spacing[0] if training_spacing else None
     # MONAI Label reads its settings when it is imported, and its training process reads them again.
     os.environ |= {
         "MONAI_LABEL_APP_DIR": str(Path(__file__).parent),

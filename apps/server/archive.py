@@ -1,10 +1,11 @@
 """Series in a DICOMweb archive, which is where OHIF reads its images."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import requests
 from cachetools import TTLCache
 from dicomweb_client.session_utils import create_session_from_user_pass
 from monailabel.config import settings
@@ -14,13 +15,22 @@ from pydicom.uid import UID
 
 from boxnet.apps.server.study import Study
 from boxnet.errors import BoxNetError
-from boxnet.imaging import Image
+from boxnet.imaging import Image, open_image
 
 _FIELDS = ("StudyInstanceUID", "SeriesInstanceUID", "PatientID", "StudyDate", "StudyTime", "Modality", "RetrieveURL")
 
 
 def is_archive(studies: str) -> bool:
     return studies.startswith(("http://", "https://"))
+
+
+@contextmanager
+def _asking(failure: str) -> Iterator[None]:
+    """A damaged answer may raise anything. Only its kind is told, as its text may hold the archive's login."""
+    try:
+        yield
+    except Exception as error:
+        raise BoxNetError(f"{failure} ({getattr(error, 'strerror', None) or type(error).__name__})") from None
 
 
 class Archive(Study):
@@ -51,11 +61,10 @@ class Archive(Study):
         if not (self.images / name).exists():
             with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.images) as folder:
                 (series := Path(folder, name)).mkdir()
-                try:
+                with _asking(f"{name}: the archive did not send it"):
                     for n, part in enumerate(self._client.iter_series(self.details(name)["StudyInstanceUID"], name)):
                         part.save_as(series / f"{n}.dcm")
-                except requests.RequestException as error:
-                    raise BoxNetError(f"{name}: the archive did not send it ({type(error).__name__})") from None
+                open_image(series).read()  # an unusable copy would be kept for good
                 series.rename(self.images / name)
         return super().open(name)
 
@@ -67,11 +76,9 @@ class Archive(Study):
 
     def _series(self) -> dict[str, dict[str, str]]:
         if (series := self._listing.get(None)) is None:
-            try:
+            with _asking("the archive did not list its series"):
                 found = self._client.search_for_series(search_filters=settings.MONAI_LABEL_DICOMWEB_SEARCH_FILTER)
-            except requests.RequestException as error:
-                raise BoxNetError(f"the archive did not list its series ({type(error).__name__})") from None
-            rows = [{key: str(row.get(key, "")) for key in _FIELDS} for row in map(Dataset.from_json, found)]
+                rows = [{key: str(row.get(key, "")) for key in _FIELDS} for row in map(Dataset.from_json, found)]
             series = {row["SeriesInstanceUID"]: row for row in rows if UID(row["SeriesInstanceUID"]).is_valid}
             self._listing[None] = series
         return series

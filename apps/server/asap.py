@@ -10,9 +10,9 @@ import numpy as np
 
 from boxnet.annotations import Annotation, Shape, TiltedBox
 from boxnet.annotations.clicks import EDGE_TOLERANCE
-from boxnet.annotations.clicks_file import read_bytes
 from boxnet.annotations.formats.drawing import Drawing, Entry
 from boxnet.errors import BoxNetError
+from boxnet.files import read_bytes
 from boxnet.imaging import Image
 
 REGION = "region"

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from boxnet.annotations import Annotation, Shape
-from boxnet.annotations.clicks import DEFAULT_LABEL, tidy_label
+from boxnet.annotations import Annotation, Shape, class_order
+from boxnet.annotations.clicks import DEFAULT_LABEL
+from boxnet.apps.annotator.store import class_name
 from boxnet.apps.server import replies
 from boxnet.apps.server.asap import read_asap
 from boxnet.apps.server.points import Sitting, lists_in
@@ -17,7 +18,7 @@ from boxnet.apps.server.study import Study
 from boxnet.apps.server.submission import completed, unexplained, with_drawing
 from boxnet.apps.server.training import Models
 from boxnet.apps.server.uploads import open_upload
-from boxnet.apps.server.view import View, is_turned
+from boxnet.apps.server.view import View
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, Instances
 
@@ -31,7 +32,7 @@ class Desk:
 
     def __init__(self, study: Study, models: Models, labels: Sequence[str]) -> None:
         self.study, self.models = study, models
-        self._labels = {tidy_label(label) for label in labels} - {""}
+        self._labels = {class_name(label) for label in labels if label.strip()}
         self._sittings: dict[str, dict[str, Sitting]] = {}  # by image and client
         self._outlined: tuple[object, Image | None, dict[Shape, Shape]] = None, None, {}
         self._predicted: dict[Path, np.ndarray] = {}  # the ids last sent
@@ -45,7 +46,7 @@ class Desk:
         if len(known) > replies.MAX_LABELS:
             raise BoxNetError(f"{len(known)} classes is over the limit of {replies.MAX_LABELS}")
         self._labels = known  # a class whose last object is deleted keeps its number
-        return sorted(sorted(known), key=str.casefold) or [DEFAULT_LABEL]
+        return class_order(known) or [DEFAULT_LABEL]
 
     def reopened(self, name: str) -> None:
         """Note that clients start afresh on an image, so that what they leave out is not taken for deleted."""
@@ -131,10 +132,10 @@ class Desk:
         if pixels.shape != (image.depth, image.height, image.width, 1):
             raise BoxNetError(f"{image.stem}: the mask is not on the image's grid")
         try:  # Slicer numbers the segments in the order of this list, whatever their "idx"
-            labels = [tidy_label(str(entry["name"])) for entry in params.get("label_info") or ()] or self.labels()
+            labels = [class_name(str(entry["name"])) for entry in params.get("label_info") or ()] or self.labels()
         except (AttributeError, KeyError, TypeError):
             raise BoxNetError(f'{image.stem}: "label_info" must list each class with its "name"') from None
-        if pixels.min() < 0 or pixels.max() > len(labels) or not all(labels):
+        if pixels.min() < 0 or pixels.max() > len(labels):
             raise BoxNetError(f"{image.stem}: the mask holds values that belong to no named class")
         mask = view.slices(pixels[..., 0]).astype(np.int32)
         more = unexplained(mask, labels, stored, self._predicted.get(image.path), from_model=from_model)
@@ -145,5 +146,5 @@ def check_flat(image: Image) -> None:
     """Refuse an image in which a client that works with polygons would mean other pixels than BoxNet does."""
     if image.is_volume:
         raise BoxNetError(f"{image.stem}: polygons name no slice, so they cannot be used with a volume")
-    if is_turned(image):
+    if image.is_turned:
         raise BoxNetError(f"{image.stem}: has a rotation tag, which this client ignores; save it upright")

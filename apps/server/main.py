@@ -22,9 +22,10 @@ from boxnet.apps.server.uploads import PrivateSessions, is_upload, open_upload, 
 from boxnet.apps.server.view import View
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, stem
+from boxnet.scripts.settings import as_spacing
 
 MAX_REGION = 8192 * 8192  # pixels in one request for polygons
-_OPTIONS = ("clicks", "run", "steps", "encoder", "labels", "images")
+_OPTIONS = ("clicks", "run", "steps", "encoder", "labels", "training_spacing", "images")
 
 
 class Task(InferTask):
@@ -70,7 +71,7 @@ class Task(InferTask):
 
 
 class BoxNetApp(MONAILabelApp):
-    """``conf`` may hold ``clicks``, ``run``, ``steps``, ``encoder`` and ``labels``, as ``boxnet serve`` takes them."""
+    """``conf`` may hold the options of ``serve``, less the address; and ``images``, for an archive."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         if unknown := conf.keys() - _OPTIONS:
@@ -82,7 +83,8 @@ class BoxNetApp(MONAILabelApp):
         name = images.stem if images.suffix.lower() == ".json" else stem(images)
         clicks, run = (Path(conf.get(key, images.parent / f"{name}-{key}")).resolve() for key in ("clicks", "run"))
         self.study = Archive(studies, images, clicks) if is_archive(studies) else Study(images, clicks)
-        self.desk = Desk(self.study, Models(run), conf.get("labels", "").split(","))
+        models = Models(run, as_spacing(conf.get("training_spacing")))
+        self.desk = Desk(self.study, models, conf.get("labels", "").split(","))
         scratch()
         super().__init__(app_dir, studies, conf, "BoxNet", "Six clicks an object to a trained model", __version__)
 

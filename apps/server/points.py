@@ -12,10 +12,11 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from boxnet.annotations import Shape
-from boxnet.annotations.clicks import Coordinate, tidy_label
+from boxnet.annotations.clicks import Coordinate
 from boxnet.annotations.clicks_file import onto_image, shape_misfits
 from boxnet.annotations.formats.drawing import cause
 from boxnet.annotations.formats.geometry import could_be_clicks
+from boxnet.apps.annotator.store import class_name
 from boxnet.apps.server.view import View
 from boxnet.errors import BoxNetError
 
@@ -34,6 +35,7 @@ def lists_in(request: Mapping[str, Any], view: View, default: str) -> dict[str, 
     for key, value in request.items():
         if key in _NOT_CLASSES or not (isinstance(value, list) and value and isinstance(value[0], list)):
             continue
+        label = class_name(str(request.get("label") or default) if key == "foreground" else key)
         if len(value) + sum(map(len, lists.values())) > MAX_POINTS:
             raise BoxNetError(f"more than the limit of {MAX_POINTS:,} points in one request")
         try:
@@ -42,7 +44,6 @@ def lists_in(request: Mapping[str, Any], view: View, default: str) -> dict[str, 
             raise BoxNetError(f"{key}: each point must be [x, y] or [x, y, slice]") from None
         if view.image.is_volume and min(map(len, points)) < 3:
             raise BoxNetError(f"{key}: a point in a volume must be [x, y, slice]")
-        label = tidy_label(str(request.get("label") or default) if key == "foreground" else key)
         lists.setdefault(label, []).extend((x, y, view.slice_of(int(z[0])) if z else 0) for x, y, *z in points)
     return lists
 

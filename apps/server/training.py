@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -35,10 +35,10 @@ logger = logging.getLogger(__name__)
 class Models:
     """The served model, loaded when first needed and again whenever a newer one appears."""
 
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Path, training_spacing: Sequence[float] | None = None) -> None:
         if run.exists() and not run.is_dir():
             raise BoxNetError(f"{run}: is not a folder")
-        self.run, self.trained = run, run / "trained"
+        self.run, self.trained, self._training_spacing = run, run / "trained", training_spacing
         self._loaded: tuple[int, Path] | None = None
         self._model: Model | None = None
         self._refining: Future[Outliner] = Future()
@@ -55,8 +55,11 @@ class Models:
         if (newest := self.newest()) and newest != self._loaded:
             from boxnet.scripts.model import Model
 
-            self._model, self._loaded, self._refining = Model.load(newest[1]), newest, Future()
-            Thread(target=_load_outliner, args=(newest[1], self._refining), daemon=True).start()
+            model = Model.load(newest[1])
+            if self._training_spacing and not model.plan.spacing:  # one trained since may know its own
+                model = Model.load(newest[1], training_spacing=self._training_spacing)
+            self._model, self._loaded, self._refining = model, newest, Future()
+            Thread(target=_load_outliner, args=(model, self._refining), daemon=True).start()
         return self._model
 
     def outliner(self) -> "Outliner | None":
@@ -64,11 +67,11 @@ class Models:
         return self._refining.result() if self.model() and self._refining.done() else None
 
 
-def _load_outliner(run: Path, result: "Future[Outliner]") -> None:
+def _load_outliner(model: "Model", result: "Future[Outliner]") -> None:
     from boxnet.scripts.outliner import Outliner
 
     try:
-        result.set_result(Outliner(run))
+        result.set_result(Outliner(model))
     except BoxNetError as error:
         logger.warning("Outlines will not be refined: %s", error)
 

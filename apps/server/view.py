@@ -17,11 +17,6 @@ from boxnet.imaging.names import extension
 _SHARED = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".nii", ".nii.gz", ".nrrd", ".mha")
 
 
-def is_turned(image: Image) -> bool:
-    """Whether the file has an orientation tag, which BoxNet obeys and the clients do not."""
-    return vars(image).get("_orientation", 1) != 1
-
-
 class View:
     """The grid on which a client clicks and wants its masks.
 
@@ -36,7 +31,7 @@ class View:
 
     def __init__(self, image: Image, *, right_handed: bool = False) -> None:
         self.image = image
-        own = None if is_turned(image) else _itk_placement(image)
+        own = None if image.is_turned else _itk_placement(image)  # clients ignore a rotation tag
         if own is not None:
             self.placement = own
         elif image.affine is not None:

@@ -5,11 +5,12 @@ import json
 import socket
 from contextlib import redirect_stdout
 
+from fastapi import HTTPException
 from fastapi.responses import JSONResponse
 from monailabel.config import settings
 from monailabel.utils.async_tasks.task import AsyncTask
 from starlette.requests import Request
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from boxnet.apps.server.archive import is_archive
 from boxnet.apps.server.uploads import MAX_BYTES, scratch
@@ -20,6 +21,7 @@ with redirect_stdout(None):  # it announces that every origin is allowed, which 
 
 _ROUTES = {"", "openapi.json", "auth", "info", "infer", "train", "activelearning", "datastore", "session"}
 _OHIF_ROUTES = {"ohif", "proxy"}
+_TOO_LARGE = 413, f"larger than the limit of {MAX_BYTES >> 30} GB"
 
 
 @stock.exception_handler(BoxNetError)
@@ -38,7 +40,22 @@ async def app(scope: Scope, receive: Receive, send: Send) -> None:
             scratch().cleanup()
     elif scope["type"] == "http":
         refusal = _refusal(Request(scope))
-        await (JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else stock)(scope, receive, send)
+        await (JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else stock)(scope, _limited(receive), send)
+
+
+def _limited(receive: Receive) -> Receive:
+    """A body that is sent in chunks states no length beforehand."""
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > MAX_BYTES:
+            raise HTTPException(*_TOO_LARGE)
+        return message
+
+    return counted
 
 
 def _refusal(request: Request) -> tuple[int, str] | None:
@@ -56,7 +73,7 @@ def _refusal(request: Request) -> tuple[int, str] | None:
     if request.scope["path"].removeprefix("/").partition("/")[0] not in routes:
         return 404, "not found"
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
-        return 413, f"larger than the limit of {MAX_BYTES >> 30} GB"
+        return _TOO_LARGE
     return None
 
 

@@ -20,7 +20,7 @@ def settings_of(run, stage):
 def overlay(tmp_path):
     def write(text):
         (tmp_path / "overlay.yaml").write_text(text)
-        return [tmp_path / "overlay.yaml"]
+        return str(tmp_path / "overlay.yaml")
 
     return write
 

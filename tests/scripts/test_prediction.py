@@ -71,3 +71,17 @@ def test_another_model_replaces_all_masks_or_none(trained, own, fit_own, tmp_pat
 def test_a_blank_image_of_any_size_gets_a_mask_of_that_size(trained, tmp_path, size):
     PIL.Image.new("L", size, 255).save(tmp_path / "a.png")
     assert PIL.Image.open(predict(trained, tmp_path / "a.png", out=tmp_path / "out") / "a.png").size == size
+
+
+def test_an_image_too_large_for_the_memory_costs_no_other_its_masks(trained, own, tmp_path, monkeypatch):
+    segment = Model.segment
+    monkeypatch.setattr(Model, "segment", lambda m, image: np.ones(2**58) if "00" in image.stem else segment(m, image))
+    with pytest.raises(BoxNetError, match=r"^.*generated_00\.png: too large for the free memory$"):
+        predict(trained, own / "images", out=tmp_path / "out")
+    assert len(list(tmp_path.glob("out/masks/*"))) == 2
+
+
+def test_an_output_folder_among_the_images_is_not_taken_for_an_image(trained, own):
+    for _ in range(2):
+        masks = predict(trained, own / "images", out=own / "images/predicted")
+    assert len(list(masks.iterdir())) == 3

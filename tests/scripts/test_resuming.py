@@ -88,7 +88,7 @@ def test_a_changed_setting_repeats_its_stage_and_the_later_ones_only(fit_own, be
         assert begun == expected, change
 
 
-def test_changed_images_and_clicks_are_noticed_and_no_old_mask_stays(own, fit_own, begun):
+def test_changed_images_and_clicks_are_noticed_and_no_old_mask_stays(own, fit_own, begun, capsys):
     image, clicks = own / "images/generated_00.png", own / "clicks/generated_01.json"
     pixels, annotation = np.array(PIL.Image.open(image)), read_clicks(clicks)
     pixels[50, 60, 1] ^= 1
@@ -102,6 +102,7 @@ def test_changed_images_and_clicks_are_noticed_and_no_old_mask_stays(own, fit_ow
         change()
         run = fit_own(label, boundary_steps=0)
         assert begun == ["rough", "search"]
+    assert capsys.readouterr().err.count("The data changed, so the rough stage runs again.") == 3
     assert np.array(PIL.Image.open(run / "masks/generated_01.png")).max() == 1
     assert not list(run.rglob("generated_02*")) and "generated_02" not in (run / "objects.csv").read_text()
     assert all(entry["image"] != "generated_02" for entry in json.loads((run / "review.json").read_bytes()))

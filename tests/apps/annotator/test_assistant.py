@@ -4,9 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tifffile
 
 from boxnet.annotations import Shape, fill, read_clicks
 from boxnet.apps.annotator.assistant import Advice, Assistant, whole_objects
+from boxnet.apps.annotator.session import Session
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Instances
 
@@ -76,3 +78,16 @@ def test_the_newest_outline_comes_first_and_a_failure_is_reported_once(session, 
     advice.refine([old, new], [old, new])
     assistant.refiner.shutdown()
     assert assistant.news.empty()
+
+
+def test_a_slide_is_seen_at_the_training_spacing_that_it_is_asked_for(trained, tmp_path):
+    resolution = {"resolution": (20_000, 20_000), "resolutionunit": "centimeter"}
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        for side in (512, 128):
+            file.write(np.zeros((side, side, 3), np.uint8), tile=(64, 64), subfiletype=int(side < 512), **resolution)
+    for spacing in (None, (0.001,)):
+        session = Session(tmp_path / "a.tif", tmp_path / "clicks", run=trained, training_spacing=spacing)
+        session.advice.predict(0, (0, 0, 64, 64))
+        news, model = session.assistant.news.get(timeout=120), session.assistant.outliner.result().model
+        assert news == "" if spacing else "--training-spacing" in news
+    assert model.view(session.image).factors == pytest.approx(model.plan.scale / 2)

@@ -1,8 +1,12 @@
 import json
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from boxnet.apps import annotator
 from boxnet.apps.annotator import wording
@@ -95,6 +99,40 @@ def test_review_finds_its_object_after_others_are_deleted(session, folders, six,
     assert "Review 2 of 2: &lt;poor&gt; fit" in wording.status(session)
     with pytest.raises(BoxNetError, match="last place"):
         session.review(1)
+
+
+@given(st.integers(0, 300), st.integers(0, 4), st.sampled_from(["", "9", "-", "1e99", '"', "[]", "null", "true"]))
+def test_a_damaged_bookmark_or_list_of_places_gives_a_session_or_a_message(folders, six, start, length, text):
+    draft = {"slice": 1, "points": six()[:3], "region": False, "part_of": 0}
+    place = {"image": "volume", "object": 0, "slice": 2, "x": 61, "y": 63, "size": 50, "reason": "poor"}
+    folders[1].mkdir(exist_ok=True)
+    for name, content in {
+        ".annotator": {"image": "volume", "draft": draft, "labels": ["a"]},
+        "review": [place],
+    }.items():
+        whole = json.dumps(content)
+        at = start % len(whole)
+        (folders[1] / f"{name}.json").write_text(whole[:at] + text + whole[at + length :])
+    assert "of 6" in wording.prompt(Session(*folders))
+    with suppress(BoxNetError):
+        session = Session(*folders, review=folders[1])
+        session.review(1)
+        assert 0 <= session.editor.slice < 4
+
+
+def test_relative_folders_stay_where_they_were_when_the_working_folder_changes(folders, six, monkeypatch):
+    monkeypatch.chdir(folders[0].parent)
+    session = Session(Path("images"), Path("clicks"))
+    monkeypatch.chdir(folders[0])
+    session.step(1)
+    click(session, six())
+    assert (folders[1] / "b.json").exists()
+
+
+def test_a_class_in_another_letter_case_is_the_same_class(folders):
+    session = Session(*folders, labels=["gland", "node"])
+    session.choose_label("NODE")
+    assert (session.labels, session.label) == (["gland", "node"], "node")
 
 
 def test_bad_arguments_are_named(folders, tmp_path):

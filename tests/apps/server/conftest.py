@@ -135,7 +135,7 @@ def server(tmp_path_factory):
         yield started
 
 
-@pytest.fixture(name="running")
+@pytest.fixture(name="running", scope="session")
 def running_fixture():
     return running
 

@@ -11,8 +11,11 @@ import nrrd
 import numpy as np
 import pydicom
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import boxnet.apps.server
+from boxnet.errors import BoxNetError
 
 
 def command(folder, studies, *more):
@@ -51,7 +54,13 @@ def instance(pixels, n):
 
 
 @pytest.fixture
-def archive(picture):
+def damage():
+    """By kind of answer, a function that the archive applies to it."""
+    return {}
+
+
+@pytest.fixture
+def archive(picture, damage):
     listing = [{"0020000D": {"vr": "UI", "Value": ["1.2.3"]}, "0020000E": {"vr": "UI", "Value": ["1.2.3.4"]}}]
 
     class Handler(BaseHTTPRequestHandler):
@@ -63,6 +72,7 @@ def archive(picture):
                     b"\r\n--part\r\nContent-Type: application/dicom\r\n\r\n" + instance(picture(), n) for n in (2, 0, 1)
                 )
                 body = b"".join(parts) + b"\r\n--part--"
+            body = damage.get(kind.partition("/")[0], bytes)(body)
             self.send_response(200)
             self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))
@@ -73,6 +83,23 @@ def archive(picture):
         threading.Thread(target=stand_in.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{stand_in.server_port}"
         stand_in.shutdown()
+
+
+@given(st.sampled_from(["application", "multipart"]), st.integers(0, 900), st.integers(0, 9), st.binary(max_size=3))
+def test_a_damaged_answer_gives_a_series_or_a_message_and_leaves_no_bad_copy(
+    archive, damage, tmp_path_factory, kind, start, length, new
+):
+    pytest.importorskip("monailabel")
+    from boxnet.apps.server.archive import Archive
+
+    damage.clear()
+    damage[kind] = lambda body: body[: start % len(body)] + new + body[start % len(body) + length :]
+    folder = tmp_path_factory.mktemp("series")
+    study = Archive(archive, folder, folder / "clicks")
+    try:
+        assert all(study.open(name).read().ndim == 4 for name in study.names())
+    except BoxNetError:
+        assert not list(folder.iterdir())
 
 
 def test_ohif_on_an_archive(tmp_path, running, six, archive):

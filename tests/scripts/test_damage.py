@@ -1,0 +1,124 @@
+"""Damaged files in a RUN, in a bundle and among predictions."""
+
+import json
+import re
+import shutil
+from contextlib import suppress
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from boxnet.errors import BoxNetError
+from boxnet.scripts import Model, cli, predict
+from boxnet.scripts.folder import read_record, write_record
+from boxnet.scripts.results import Results
+from boxnet.scripts.store import Store
+
+RECORD = {"key": "ü\udcff", "rings": [[1.5, 2], [1e-7, None]], "settings": {"10": True, "9": {}}}
+edits = st.tuples(
+    st.floats(0, 1),
+    st.sampled_from([0, 1, 2, 5, 10**6]),
+    st.sampled_from([b"", b"7", b'"', b"\n", b"\xff", b"{}", b"[", b"null", b"../", b": ", b"@", b"$"]),
+)
+
+
+def edited(content, edit):
+    at, length = int(edit[0] * len(content)), edit[1]
+    return content[:at] + edit[2] + content[at + length :]
+
+
+@given(edits)
+def test_a_record_comes_back_as_it_was_or_not_at_all(tmp_path, edit):
+    write_record(path := tmp_path / "a.json", RECORD)
+    assert read_record(path) == RECORD
+    path.write_bytes(edited(path.read_bytes(), edit))
+    with suppress(BoxNetError):
+        assert read_record(path).items() >= RECORD.items()
+
+
+@given(edits, st.sampled_from(["a.bin", "a.json"]))
+def test_a_store_keeps_its_shapes_or_is_refused(tmp_path, edit, name):
+    Store(tmp_path / "a.bin").write([np.ones((2, 3), np.float32), np.ones(4, np.float32)])
+    (tmp_path / name).write_bytes(edited((tmp_path / name).read_bytes(), edit))
+    with suppress(BoxNetError):
+        assert [Store(tmp_path / "a.bin")[n].shape for n in (0, 1)] == [(2, 3), (4,)]
+
+
+@given(edits)
+def test_a_receipt_gives_true_rows_or_is_refused(tmp_path, edit):
+    results, rows = Results(tmp_path, ["cell"]), [{"id": n, "confidence": 0.5} for n in (1, 2)]
+    results.sign("a", [tmp_path / "masks/a.png", tmp_path / "classes/a.png"], rows, {"model": "1"})
+    path = tmp_path / ".receipts/a.json"
+    path.write_bytes(edited(path.read_bytes(), edit))
+    with suppress(BoxNetError):
+        assert results.receipt("a")["made_from"] == {"model": "1"}
+        assert all(row["id"] in (1, 2) and row["confidence"] == 0.5 for row in results.rows("a"))
+
+
+def test_a_receipt_with_no_checksum_holds_but_deletes_only_masks(trained, own, tmp_path, monkeypatch):
+    out = predict(trained, own / "images", out=tmp_path / "out").parent
+    path, victim = out / ".receipts/generated_00.json", own / "clicks/generated_00.json"
+    receipt = json.loads(path.read_text().splitlines()[0])
+    del receipt["crc"]
+    path.write_text(json.dumps(receipt))
+    monkeypatch.setattr(Model, "segment", None)
+    predict(trained, own / "images", out=out)
+    path.write_text(
+        json.dumps({"made_from": {}, "files": [*receipt["files"], f"masks/../../own/clicks/{victim.name}"]})
+    )
+    with pytest.raises(BoxNetError, match=r"generated_00\.json: is damaged"):
+        predict(trained, own / "images", out=out)
+    assert victim.exists()
+
+
+def test_a_cut_file_in_a_run_is_made_again_or_named_and_deleting_it_is_the_cure(fit_own, contents, monkeypatch):
+    monkeypatch.setattr("boxnet.scripts.summary.write_report", lambda _, report: list(report.strips))
+    run = fit_own(boundary_steps=0)
+    before = contents(run)
+    for name in [
+        "work/planes/pixels.bin",
+        "work/rough/curve.json",
+        "work/refine/evidence.json",
+        "work/refine/boundaries/generated_00.json",
+        "work/fine/weights.pt",
+        "work/fine/stamp.json",
+        ".receipts/generated_01.json",
+    ]:
+        (run / name).write_bytes((run / name).read_bytes()[:20])
+        with pytest.raises(BoxNetError, match=f"^.*{name}: is .*$"):
+            fit_own(boundary_steps=0)
+        (run / name).unlink()
+    for name in ("bundle/models/model.pt", "objects.csv", "review.json", "work/rough/network.json"):
+        (run / name).write_text("")
+    del before["work/rough/curve.json"]  # only the report shows it
+    assert contents(fit_own(boundary_steps=0)) == before
+
+
+@pytest.fixture(scope="module")
+def bundle(trained, tmp_path_factory):
+    return shutil.copytree(trained / "bundle", tmp_path_factory.mktemp("damaged") / "bundle")
+
+
+@given(edits, st.sampled_from(["inference.yaml", "plan.json"]))
+def test_a_bundle_loads_or_is_refused_in_a_line(trained, bundle, edit, name):
+    shutil.copytree(trained / "bundle/configs", bundle / "configs", dirs_exist_ok=True)
+    (bundle / "configs" / name).write_bytes(edited((bundle / "configs" / name).read_bytes(), edit))
+    try:
+        assert Model.load(bundle, "cpu").labels
+    except BoxNetError as error:
+        assert len(str(error).splitlines()) == 1 and re.search(r"inference\.yaml|damaged.*bundle", str(error))
+
+
+def test_weights_that_would_run_code_are_refused(trained, own, tmp_path, capsys):
+    class Active:
+        def __reduce__(self):
+            return shutil.copytree, (str(own / "clicks"), str(tmp_path / "ran"))
+
+    bundle = shutil.copytree(trained / "bundle", tmp_path / "bundle")
+    torch.save({"weight": Active()}, bundle / "models/model.pt")
+    assert cli.main(["predict", str(bundle), str(own / "images"), "--out", str(tmp_path / "out")]) == 1
+    assert capsys.readouterr().err.endswith("holds something other than plain weights\n")
+    assert not (tmp_path / "ran").exists() and not (tmp_path / "out").exists()
