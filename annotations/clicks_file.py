@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from boxnet.annotations.clicks import DEFAULT_LABEL, EDGE_TOLERANCE, VERSION, Annotation, Region, Shape
 from boxnet.errors import BoxNetError
-from boxnet.files import read_bytes, read_json, write_text  # noqa: F401
+from boxnet.files import read_json, write_text
 
 
 def find_clicks(folder: Path) -> dict[str, Path]:
@@ -138,11 +138,13 @@ def explain(error: ValidationError) -> list[str]:
             cause = f"has no {where[0]!r}"
         elif where and where[0] in ("clicks", "box", "polygon") and len(where) > 1:
             cause = f"{where[0]!r}: point {int(where[1]) + 1} should be [x, y] in pixels"
+        elif where[:1] == ["size"]:
+            cause = "'size': should be [width, height] in pixels"
         elif fault["type"] == "model_type":
             cause = "should be a JSON object, in braces"
         elif where:
             cause = f"{where[0]!r}: {cause[0].lower()}{cause[1:]}"
-        lines.setdefault((place, *where[:1]), place + cause)
+        lines.setdefault((place, *where[:1]), place + cause.replace(" after validation", ""))
     return list(lines.values())
 
 

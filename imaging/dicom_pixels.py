@@ -4,6 +4,7 @@ imagecodecs decodes the JPEG family, because pydicom's own decoders for lossless
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -70,7 +71,8 @@ def _decompress(frame: bytes, data: pydicom.Dataset) -> np.ndarray:
     import imagecodecs
 
     syntax = data.file_meta.TransferSyntaxUID
-    room = np.empty(4 * data.Rows * data.Columns * data.SamplesPerPixel, np.uint8).data  # a frame may claim any size
+    # A frame may claim any size, so it gets no more room than the header calls for.
+    room: Any = np.empty(4 * data.Rows * data.Columns * data.SamplesPerPixel, np.uint8).data
     if "2000" in syntax.name:
         return imagecodecs.jpeg2k_decode(frame)
     if syntax in uid.JPEGLSTransferSyntaxes:

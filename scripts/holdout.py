@@ -66,6 +66,8 @@ def _listed(path: Path, cases: Sequence[Case]) -> set[str]:
     lines = filter(None, map(str.strip, read_text(path).splitlines()))
     known = {case.stem for case in cases}
     stems = {line if line in known else stem(Path(PureWindowsPath(line).name)) for line in lines}
+    if not stems:
+        raise BoxNetError(f"{path}: lists no images; to hold none out, give --holdout none")
     if unknown := sorted(stems - known):
         raise BoxNetError(f"{path}: {unknown[0]!r} is not an annotated image")
     return stems

@@ -63,6 +63,9 @@ def read_names(path: Path) -> Mapping[int, str]:
         names = settings["names"]
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
         numbered = {int(number): name.strip() for number, name in pairs}
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BoxNetError(f"{path}: line {line} is not valid YAML ({error.problem})") from None
     except (yaml.YAMLError, *MALFORMED):
         raise BoxNetError(f"{path}: not a YAML file that lists the classes under 'names'") from None
     if "kpt_shape" in settings:

@@ -66,6 +66,8 @@ def test_a_file_saved_by_notepad_is_read(tmp_path, encoding):
         ('{"objects": [], "objects": []}', "'objects' twice"),
         ({"version": 2, "objects": []}, "version 2 is newer"),
         ({"objects": [], "size": [60, 90]}, "60×90 pixels, but the image has 90×60"),
+        ({"objects": [], "size": [90]}, r"'size': should be \[width, height\]"),
+        ({}, "has no 'objects'"),
         ({"objects": [], "region": []}, "unknown key 'region'"),
         ({"objects": [], "slices": [1]}, "lists 1, but the last is 0"),
         ({"objects": [{"clicks": CLICKS}, {"clicks": CLICKS[1:]}]}, "object 2: has 5 clicks"),

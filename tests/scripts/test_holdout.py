@@ -41,7 +41,10 @@ def test_a_list_may_hold_names_or_stems_as_windows_saves_them(tmp_path):
     assert held_out(cases(8, each=2), str(path), r"p\d+") == {"p0_0", "p0_1", "p2_0", "p2_1"}
 
 
-@pytest.mark.parametrize(("text", "message"), [("p7_0", "'p7_0' is not an annotated"), ("p0_0\np1_0", "no object to")])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("p7_0", "'p7_0' is not an annotated"), ("p0_0\np1_0", "no object to"), ("\n", "lists no images")],
+)
 def test_a_wrong_list_is_named(tmp_path, text, message):
     (tmp_path / "held.txt").write_text(text)
     with pytest.raises(BoxNetError, match=f"held.txt: .*{message}"):

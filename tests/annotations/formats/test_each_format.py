@@ -275,3 +275,6 @@ def test_yolo_classes_come_from_the_data_set(imported, tmp_path, names):
     (tmp_path / "sources" / "data.yaml").write_text(f"{names}\nkpt_shape: [4, 2]")
     with pytest.raises(BoxNetError, match="pose"):
         imported("labels/train/cell.txt", "1 .5 .5 .1 .1")
+    (tmp_path / "sources" / "data.yaml").write_text("names:\n\t0: cyst")
+    with pytest.raises(BoxNetError, match="line 2 is not valid YAML"):
+        imported("labels/train/cell.txt", "1 .5 .5 .1 .1")
