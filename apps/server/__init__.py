@@ -38,7 +38,7 @@ def serve(
         training_spacing: millimetres a pixel, for a model whose training images stated none. Slides need it.
     """
     options = {"clicks": clicks, "run": run, "steps": steps, "encoder": encoder, "labels": ",".join(labels) or None}
-    options["training_spacing"] = training_spacing[0] if training_spacing else None
+    options["training_spacing"] = str(training_spacing[0]) if training_spacing else None
     # MONAI Label reads its settings when it is imported, and its training process reads them again.
     os.environ |= {
         "MONAI_LABEL_APP_DIR": str(Path(__file__).parent),

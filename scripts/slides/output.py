@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import product
 from typing import IO, Any
 
@@ -23,10 +24,17 @@ from boxnet.scripts.tables import object_row
 SIDE = 1024  # of the pieces in which ids are drawn, measured and traced
 
 
-def scratch(results: Results) -> IO[bytes]:
+@contextmanager
+def scratch(results: Results) -> Iterator[IO[bytes]]:
     """A file that leaves nothing behind. It lies with the results, as the system's own folder may be in memory."""
     results.folder.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryFile(dir=results.folder, prefix=".scratch-")
+    try:
+        with tempfile.TemporaryFile(dir=results.folder, prefix=".scratch-") as file:
+            yield file
+    except OSError as error:
+        if error.errno and error.filename is None:  # a full disk names no file
+            error.filename = str(results.folder)
+        raise
 
 
 def write_slide(

@@ -3,9 +3,12 @@
 import shutil
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
+import tifffile
 
 from boxnet.errors import BoxNetError
+from boxnet.imaging import open_image
 from boxnet.scripts import predict
 from boxnet.scripts.folder import claim
 
@@ -91,3 +94,13 @@ def test_a_full_disk_stops_prediction_at_once_and_the_next_run_finishes(trained,
     assert not contents(tmp_path / "out", "*.png")
     again, fresh = (predict(trained, own / "images", out=tmp_path / name).parent for name in ("out", "fresh"))
     assert contents(again) == contents(fresh)
+
+
+def test_a_full_disk_under_a_slide_names_the_folder(trained, own, tmp_path, contents):
+    pixels = np.tile(open_image(own / "images/generated_00.png").read()[0], (2, 2, 1))
+    with tifffile.TiffWriter(tmp_path / "slide.tif") as file:
+        for step in (1, 2):
+            file.write(pixels[::step, ::step], tile=(64, 64), subfiletype=step - 1, metadata=None)
+    with pytest.raises(BoxNetError, match=r"^.*out: File too large$"), no_file_over(100):
+        predict(trained, tmp_path / "slide.tif", out=tmp_path / "out")
+    assert not contents(tmp_path / "out", "*.tif")
