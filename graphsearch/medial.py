@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from boxnet.imaging.itk_loading import import_itk
+
 _LOADING = threading.Lock()
 
 
 @cache
 def _load() -> tuple[Any, Any]:
-    import itk
-
+    itk = import_itk()
     bytes_, floats = itk.Image[itk.UC, 2], itk.Image[itk.F, 2]
     bridges = itk.PyBuffer[bytes_], itk.PyBuffer[floats]
     return itk.SignedMaurerDistanceMapImageFilter[bytes_, floats], bridges
