@@ -96,7 +96,7 @@ def region_odds(guess: Guess, points: np.ndarray, gaps: np.ndarray) -> tuple[np.
     if evidence is None:
         return np.zeros(points.shape[:-1]), np.zeros(points.shape[:-1])
     inside, core = np.moveaxis(sample(evidence, points), -1, 0)
-    if len(guess.points):
+    if guess.shape.box is None and len(guess.points):  # a plain box has its points from these same odds
         errors = sample(evidence, guess.points)[:, 0].clip(-SURE, SURE)
         nearness = np.exp(-0.5 * (gaps / (0.4 * guess.box.diameter)) ** 2)
         inside = inside - 0.95 * np.tensordot(errors, nearness, 1) / (nearness.sum(0) + 0.1)

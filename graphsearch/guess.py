@@ -19,8 +19,9 @@ MOST_SAMPLES = 400  # along the longest side, so that no object makes a large gr
 MARGIN = 5  # samples round the box
 CLICK_ERROR = 0.2  # source pixels
 OUTLINE_ERROR = 0.06  # of the object's size, at REACH from the nearest click
+ELLIPSE_ERROR = 0.1  # likewise, for a plain box
 REACH = 0.35  # of the object's size
-TOUCH_ERROR = 0.02  # of the object's size, where the rough network stands in for a click
+TOUCH_ERROR = 0.05  # of the object's size, where the rough network stands in for a click
 
 
 def sample_step(box: TiltedBox, typical: float) -> float:
@@ -109,7 +110,8 @@ class Guess:
     def spread(self, gaps: np.ndarray) -> np.ndarray:
         """The standard deviation of the outline's error: small at a click, and growing away from it."""
         away = np.minimum(gaps.min(0, initial=np.inf) / (REACH * self.box.diameter), 1.3)
-        return np.hypot(self._error, OUTLINE_ERROR * self.box.diameter * away)
+        share = OUTLINE_ERROR if self.shape.box is None else ELLIPSE_ERROR
+        return np.hypot(self._error, share * self.box.diameter * away)
 
 
 def guesses(shapes: Sequence[Shape], scene: Scene) -> list[Guess]:
