@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import shapely
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from boxnet.annotations.clicks_file import explain, read_json
@@ -15,8 +16,12 @@ from boxnet.imaging.geometry import Spacing
 from boxnet.scripts.cases import Case, class_names
 
 FORMAT_VERSION = 1
-TYPICAL_SIZE = 48  # pixels across the median object, as the network sees it
+TYPICAL_SIZE = 48  # working pixels across the median object
 SMALL_SIZE = 14  # and at least this many across all but the smallest tenth
+# The network sees the median object at a size of its own. Finding lone objects needs context, telling neighbours apart
+# needs detail, and a crop holds only one of the two.
+LONE_SIZE, CROWDED_SIZE = 36, 72
+CROWDED = 0.25  # the share of boxes that meet another, at which CROWDED_SIZE is reached
 MOST_ZOOM = 2.0
 CONTEXT = 2  # slices on each side
 
@@ -25,7 +30,7 @@ class Plan(BaseModel):
     """How images are shown to the network, and how its output is read. It names no file and holds no pixels.
 
     An image is reduced by ``scale`` to its working size, at which objects are searched for and separated. Only the
-    network sees it enlarged by ``zoom``.
+    network sees it resized by ``zoom``.
 
     Attributes:
         labels: the names of classes 1, 2 and so on.
@@ -48,7 +53,7 @@ class Plan(BaseModel):
     colours: PositiveInt
     context: int = Field(default=0, ge=0, le=16)
     scale: float = Field(default=1.0, gt=0, le=1)
-    zoom: float = Field(default=1.0, ge=1, le=4)
+    zoom: float = Field(default=1.0, ge=0.5, le=4)
     spacing: PositiveFloat | None = None
     slice_spacing: PositiveFloat | None = None
     orientation: str | None = None
@@ -97,8 +102,7 @@ class Plan(BaseModel):
         )
         sizes = np.sqrt(sides.prod(1))
         sides, sizes = (array[sizes >= min(3, np.median(sizes))] for array in (sides, sizes))  # specks set no scale
-        wanted = float(max(TYPICAL_SIZE / np.median(sizes), SMALL_SIZE / np.quantile(sizes, 0.1))) if rescale else 1.0
-        scale, zoom = min(wanted, 1.0), min(max(wanted, 1.0), MOST_ZOOM)
+        scale, zoom = _scales(sizes, _crowding(cases)) if rescale else (1.0, 1.0)
         volumes = [case for case in cases if case.depth > 1]
         orientations = Counter(case.orientation for case in volumes if case.orientation).most_common(1)
         return cls(
@@ -122,6 +126,27 @@ def _coarseness(spacing: Spacing | None, usual: float | None) -> np.ndarray:
     return np.array(spacing[:2]) / usual if spacing and usual else np.ones(2)
 
 
+def _scales(sizes: np.ndarray, crowding: float) -> tuple[float, float]:
+    """The ``scale`` and the ``zoom`` for objects of these sizes."""
+    shown = np.interp(crowding, (0, CROWDED), (LONE_SIZE, CROWDED_SIZE))
+    working, seen = np.maximum(np.array([TYPICAL_SIZE, shown]) / np.median(sizes), SMALL_SIZE / np.quantile(sizes, 0.1))
+    scale = float(min(working, 1))
+    return scale, float(min(seen / scale, MOST_ZOOM))
+
+
+def _crowding(cases: Sequence[Case]) -> float:
+    """The share of shapes whose box meets that of another object."""
+    crowded = 0
+    for case in cases:
+        shapes, ids = case.annotation.objects, np.array(case.annotation.instance_ids())
+        # Slices lie side by side, too far apart for their boxes to meet.
+        corners = [shape.tilted_box.corners + (1e7 * (shape.slice or 0), 0) for shape in shapes]
+        boxes = shapely.polygons(np.reshape(corners, (-1, 4, 2)))
+        own, other = shapely.STRtree(boxes).query(boxes, "intersects")
+        crowded += len(np.unique(own[ids[own] != ids[other]]))
+    return crowded / sum(len(case.annotation.objects) for case in cases)
+
+
 def _median(values: Sequence[float]) -> float | None:
     known = [value for value in values if math.isfinite(value)]
     return float(np.median(known)) if known else None
@@ -137,8 +162,6 @@ def _window(cases: Sequence[Case]) -> tuple[float, float] | None:
 
 def _has_holes(cases: Sequence[Case]) -> bool:
     """Whether holes are part of the objects' nature, and not just the odd pixel that a tracer missed."""
-    import shapely
-
     shapes = [shape for case in cases for shape in case.annotation.objects]
     holes = [sum(shapely.Polygon(hole).area for hole in s.holes) / s.tilted_box.diameter**2 for s in shapes if s.holes]
     rings = any(s.group is not None and s.polygon is None and s.slice is None for s in shapes)  # parts may close one

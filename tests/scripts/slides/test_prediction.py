@@ -32,7 +32,9 @@ def test_tiles_give_exactly_the_objects_of_the_whole(make_model, save_slide, cel
     assert differing(predict(image, model), whole) == 0
 
 
-@pytest.mark.parametrize(("zoom", "plan"), [(3, {"scale": 0.37}), (1, {"zoom": 1.43}), (1, {"context": 1, "zoom": 2})])
+@pytest.mark.parametrize(
+    ("zoom", "plan"), [(3, {"scale": 0.37}), (1, {"zoom": 1.43}), (1, {"zoom": 0.75}), (1, {"context": 1, "zoom": 2})]
+)
 def test_tiles_keep_to_the_grid_of_the_whole(make_model, save_slide, cells, predict, differing, tmp_path, zoom, plan):
     pixels, model = cells(333, 270, zoom), make_model(**plan)
     PIL.Image.fromarray(pixels).save(tmp_path / "same.png")
