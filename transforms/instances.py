@@ -14,7 +14,8 @@ from skimage.segmentation import watershed
 from boxnet.imaging import Instances
 from boxnet.transforms.labels import like
 
-CORE_ODDS = 1.0  # above even, since one doubtful pixel between two cores would join their objects
+SURE_ODDS = 3.0  # log-odds that a core must reach somewhere to start an object, and an object to be kept
+SURE_SHARE = 0.6  # or this share of the image's highest: a briefly trained network is sure of nothing
 FILLED_ODDS = np.float32(4)  # the log-odds that a filled hole is given
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -55,8 +56,7 @@ class SeparateInstances(Transform):
                 ids = np.where(found > 0, found + ids.max(), ids)
         else:
             ids = self._grow(inside, core)
-        kept = np.bincount(ids.ravel()) >= max(self.min_area, 1)
-        kept[0] = False
+        kept = _credible(ids, odds, self.min_area)
         ids = (kept.cumsum(dtype=np.int32) * kept)[ids]
         where, count = np.flatnonzero(ids), int(kept.sum()) + 1
         owners = ids.ravel()[where]
@@ -73,8 +73,8 @@ class SeparateInstances(Transform):
     def _grow(self, inside: np.ndarray, core: np.ndarray) -> np.ndarray:
         shape, flat = inside.shape, len(inside) == 1
         inside, core = (inside[0], core[0]) if flat else (inside, core)
-        seeds, count = ndimage.label(inside & (core > CORE_ODDS))
-        seeds *= (np.bincount(seeds.ravel()) >= self.min_area / 3)[seeds]
+        seeds, count = ndimage.label(inside & (core > 0))
+        seeds *= _credible(seeds, core, self.min_area / 3)[seeds]
         pieces, total = ndimage.label(inside)
         piece_of = np.zeros(count + 1, np.int32)
         piece_of[seeds[seeds > 0]] = pieces[seeds > 0]
@@ -99,6 +99,14 @@ class SeparateInstances(Transform):
 def spread(ids: np.ndarray) -> np.ndarray:
     """One slice's ids, each grown by a pixel into the background."""
     return np.where(ids > 0, ids, cv2.dilate(ids.astype(float), np.ones((3, 3), np.uint8)).astype(np.int32))
+
+
+def _credible(ids: np.ndarray, odds: np.ndarray, min_area: float) -> np.ndarray:
+    """For each id, whether it is large enough and the network is sure of some part of it."""
+    areas, sure = np.bincount(ids.ravel()), odds > min(SURE_ODDS, SURE_SHARE * odds.max())
+    credible = (areas >= min_area) & (np.bincount(ids[sure], minlength=len(areas)) > 0)
+    credible[0] = False
+    return credible
 
 
 def _without_holes(ids: np.ndarray) -> np.ndarray:

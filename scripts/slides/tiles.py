@@ -25,7 +25,7 @@ class Tile:
         seen: ``area`` and a rim that it shares with its neighbours. ``pieces`` and ``odds`` cover this.
         pieces: numbered from 1. Each is an object or a part of one.
         odds: the log-odds of object.
-        classes: of each piece; 0 if it is too small for an object, unless it goes on in another tile.
+        classes: of each piece; 0 if it is too small or unsure for an object, unless it goes on in another tile.
         confidence: of each piece.
     """
 

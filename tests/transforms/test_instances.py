@@ -12,7 +12,7 @@ def logits_of(ids, classes=(0, 1, 1, 1)):
     """A perfect network's (slices, rows, columns, channels)."""
     depth = [sum(distance_transform_edt(plane == n) for n in range(1, len(classes))) for plane in ids]
     kinds = [np.array(classes)[ids] == kind for kind in range(1, max(classes) + 1)]
-    return np.stack([10.0 * (ids > 0) - 5, np.array(depth) - 2.5, *kinds], -1).astype(np.float32)
+    return np.stack([10.0 * (ids > 0) - 5, 3 * (np.array(depth) - 2.5), *kinds], -1).astype(np.float32)
 
 
 @pytest.fixture
@@ -33,6 +33,24 @@ def test_specks_are_dropped_but_a_thin_object_with_no_core_is_kept(pair):
     pair[0, 27:29, 5:45], pair[0, 1, 1] = 3, 3
     found = SeparateInstances(min_area=10).separate(logits_of(pair)).ids
     assert found.max() == 3 and found[0, 1, 1] == 0 and found[0, 27, 20] > 0
+
+
+def test_an_object_of_which_no_part_is_sure_is_dropped(pair):
+    pair[0, :, 21:24] = 0
+    logits = logits_of(pair)
+    logits[..., 0] = logits[..., 0].clip(max=1)
+    logits[0, 10, 10, 0] = 5
+    assert np.array_equal(SeparateInstances().separate(logits).ids, pair == 1)
+
+
+def test_a_network_that_is_sure_of_nothing_still_gives_its_objects(pair):
+    assert SeparateInstances().separate(logits_of(pair) / 10).ids.max() == 2
+
+
+def test_an_unsure_core_does_not_split_an_object(pair):
+    logits = logits_of(pair)
+    logits[..., 1][pair == 2] = logits[..., 1][pair == 2].clip(max=1)
+    assert np.array_equal(SeparateInstances().separate(logits).ids, pair > 0)
 
 
 def test_only_a_hole_within_one_object_is_filled(pair):
@@ -56,6 +74,7 @@ def test_in_a_volume_an_object_spans_slices_and_classes_part_objects(pair):
 @given(st.integers(0, 999), st.integers(1, 3), st.integers(3, 5), st.sampled_from([1, 2, 25]), st.floats(-1, 1))
 def test_any_output_gives_numbered_objects_that_cover_the_foreground(seed, slices, channels, rows, bias):
     logits = gaussian_filter(np.random.default_rng(seed).normal(bias, 4, (slices, rows, 31, channels)), (0, 1, 1, 0))
+    logits[..., 0] = np.where(logits[..., 0] > 0, 5, -5)
     found = SeparateInstances().separate(logits)
     assert np.array_equal(found.ids > 0, logits[..., 0] > 0)
     assert np.unique(found.ids[found.ids > 0]).tolist() == list(range(1, len(found.classes)))

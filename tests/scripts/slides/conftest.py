@@ -11,7 +11,6 @@ from boxnet.scripts.model import Model
 from boxnet.scripts.plan import Plan
 from boxnet.scripts.results import Results
 from boxnet.scripts.slides.prediction import predict_slide
-from boxnet.transforms.instances import CORE_ODDS
 
 GLASS, RED, BLUE = (240, 240, 240), (120, 30, 40), (40, 30, 120)
 
@@ -27,7 +26,7 @@ class Threshold(torch.nn.Module):
         self.calls.append(tuple(image.shape[2:]))
         image = image.float()
         odds = 3 * self.sign * (self.level - image.mean(1, keepdim=True))
-        core = functional.avg_pool2d(functional.pad(odds.sigmoid(), [5] * 4, "replicate"), 11, 1) * 20 - 19 + CORE_ODDS
+        core = functional.avg_pool2d(functional.pad(odds.sigmoid(), [5] * 4, "replicate"), 11, 1) * 200 - 190
         red = image[:, :1] - image[:, -1:]
         return torch.cat([odds, core, -red, red], 1)
 
