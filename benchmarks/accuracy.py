@@ -56,9 +56,8 @@ def main_runs(data: DataSet) -> Runs:
 def comparisons(data: DataSet, paper_steps: int) -> Runs:
     """What is measured on one set only."""
     runs: Runs = {}
-    for count, first in ((5, 0), (1, 0), (1, 1), (1, 2)):
-        name = f"few-{count}-{first}"
-        runs[name] = lambda name=name, few=(count, first): labelled(data, name, data.few(*few))
+    for count in (5, 1):
+        runs[f"few-{count}"] = lambda count=count: labelled(data, f"few-{count}", data.few(count))
     for kind in KINDS:
         runs[f"kind-{kind}"] = lambda k=kind: labelled(data, f"kind-{k}", data.of_kind(k), steps=SHORT)
     for name, (_, settings) in ABLATIONS.items():

@@ -18,6 +18,7 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
     """Rewrite the tables of the page."""
     flat = {name: each for name, each in results.items() if "label" in each}
     one = results[compared]
+    paper_steps = tables.dig(one, "paper", "steps") or 0
 
     def cells(run: str, *keys: str, of: dict[str, Any] = one) -> list[Any]:
         return [tables.dig(of, run, *key.split(".")) for key in keys]
@@ -64,7 +65,7 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
         "confidence": (["", *flat], _rows(flat, {k: ("label", v) for k, v in trust.items()})),
         "few": (
             ["Annotated images", "Objects", "Outline alone", "`label`"],
-            [[run.split("-")[1], *cells(run, "objects", *both)] for run in one if run.startswith("few-") and one[run]],
+            [[run.split("-")[1], *cells(run, "objects", *both)] for run in one if run.startswith("few-")],
         ),
         "kinds": (
             ["Mean IoU", "Outline alone", "`label`"],
@@ -88,7 +89,7 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
                     *cells("short-stages", "search.pixel_f1", "search.object_dice"),
                 ],
                 [f"Full masks of 1 image in {TRACING_RATIO}", *cells("short-traced", *test)],
-                [f"`--recipe paper`, {tables.dig(one, 'paper', 'steps')} of its 20,000 steps", *cells("paper", *test)],
+                [f"`--recipe paper`, {paper_steps:,} of its 20,000 steps", *cells("paper", *test)],
             ],
         ),
     }

@@ -23,7 +23,7 @@ from boxnet.scripts.results import Results
 Figures = dict[str, Any]
 KEYS = ("pixel_f1", "mean_iou", "object_f1", "object_dice", "mean_dice")
 PEER_IMAGES = 10
-SHORT = 900  # steps of the comparisons
+SHORT = 600  # steps of the comparisons
 TRACING_RATIO = 5  # tracing an object is assumed to take this many times as long as six clicks
 KINDS = {
     "six": "Six clicks",
@@ -88,15 +88,13 @@ class DataSet:
 
         return self.derived(kind, change)
 
-    def some(self, count: int, first: int = 0) -> list[str]:
+    def some(self, count: int) -> list[str]:
         """The stems of evenly spaced images."""
         stems = list(find_clicks(self.clicks()))
-        return stems[first :: max(len(stems) // count, 1)][:count]
+        return stems[:: max(len(stems) // count, 1)][:count]
 
-    def few(self, count: int, first: int = 0) -> Path:
-        return self.derived(
-            f"few-{count}-{first}", lambda stem, each: each if stem in self.some(count, first) else None
-        )
+    def few(self, count: int) -> Path:
+        return self.derived(f"few-{count}", lambda stem, each: each if stem in self.some(count) else None)
 
     def few_masks(self, count: int) -> Path:
         folder = self.out / "masks" / str(count)

@@ -77,13 +77,14 @@ class Trainer(SupervisedTrainer):
     def checkpoint(self) -> dict[str, Any]:
         """All that ``restore`` needs. Take it after a multiple of ``LOG_EVERY`` steps."""
         parts = {"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}
-        return parts | {"step": self.state.iteration, "curve": self.curve}
+        return parts | {"step": self.state.iteration, "steps": self.steps, "curve": self.curve}
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
-        """Make ``run`` go on from a checkpoint."""
+        """Make ``run`` go on from a checkpoint, to the length that it began with, whatever this machine's default."""
         self.network.load_state_dict(checkpoint["network"])
         self.optimizer.load_state_dict(checkpoint["optimizer"])
         self.state.epoch = self.state.iteration = checkpoint["step"]
+        self.steps = self.state.max_epochs = checkpoint["steps"]
         self.curve = checkpoint["curve"]
 
     def run(self) -> None:  # type: ignore[override]

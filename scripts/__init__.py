@@ -19,7 +19,7 @@ _MODULES = {
     "prediction": ["ImageFiles", "Predictor"],
     "refinement": ["RefineStage"],
     "study": ["Study"],
-    "training": ["FineStage", "RoughStage"],
+    "training": ["FineStage", "RoughStage", "default_steps"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -48,7 +48,11 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--classes": _path("FILE", "the class names of YOLO files"),
     "--config": _path("FILE", "an overlay on the bundle's training configs; may be repeated", action="append"),
     "--recipe": {"choices": ["default", "paper"], "help": "paper is the published method as it stands"},
-    "--steps": {"type": _whole(1), "metavar": "N", "help": "how long the fine network trains; the others follow"},
+    "--steps": {
+        "type": _whole(1),
+        "metavar": "N",
+        "help": "of the fine network; the others follow (default: by device)",
+    },
     "--seed": {"type": _whole(0), "metavar": "N", "help": "of all random choices (default: 0)"},
     "--device": {"help": "auto (the default), cpu, mps, cuda or cuda:N"},
     "--encoder": {"metavar": "NAME|FILE|none", "help": "pretrained ResNet-18 (default: timm/resnet18.a1_in1k)"},

@@ -57,7 +57,7 @@ class Model:
         training_spacing: Any = None,
     ) -> None:
         given = as_spacing(training_spacing)
-        self.plan = plan.model_copy(update={"spacing": given[0]}) if given else plan
+        self.plan = plan.model_copy(update={"spacing": given[0]}) if given and not plan.spacing else plan
         self.labels, self.weights, self.device = plan.labels, as_path(weights), pick_device(device)
         self.network = Runner(load_weights(network, self.weights), self.device, inferer, plan.zoom)
         self.instances = SeparateInstances(min_area=plan.min_area, fill_holes=not plan.holes)

@@ -53,7 +53,7 @@ class RefineStage:
         self.study, self.search, self.trainer, self.steps_for = study, search, trainer, steps_for
         self.device, self.results = pick_device(device), Results(study.folder, study.plan.labels, export)
         self.evidence = Store(study.work("refine") / "evidence.bin")
-        self._informed = has_background(study.cases)  # otherwise the rough network sees objects everywhere
+        self._informed = has_background(study.cases)  # otherwise there is no rough network
         for format in self.results.exports:
             for case in study.cases:
                 check_export(format, case.open())
@@ -64,7 +64,7 @@ class RefineStage:
         with study.open():
             folder = study.begin("refine", stage_settings("refine"), after=["rough"])
             _ = study.pixels
-            once(lambda: None if self.evidence.exists() else self._look())
+            once(lambda: self._look() if self._informed and not self.evidence.exists() else None)
             if self.trainer and isinstance(self.search.cost, LearnedCost):
                 self.search.cost.locator = self._learn_boundaries(self.trainer, folder)
             key = study.stamp("refine")["key"]

@@ -9,9 +9,9 @@ import numpy as np
 from ignite.engine import Events
 
 from boxnet.errors import BoxNetError
-from boxnet.files import write_json
 from boxnet.graphsearch import Boundary
 from boxnet.networks import Trainer
+from boxnet.networks.devices import has_bfloat16, pick_device
 from boxnet.networks.trainer import LOG_EVERY
 from boxnet.networks.weights import load_encoder, load_weights, read_weights, write_weights
 from boxnet.scripts.batches import Crops, pack
@@ -19,7 +19,7 @@ from boxnet.scripts.boundaries import read_boundaries
 from boxnet.scripts.bundling import write_bundle
 from boxnet.scripts.cases import NO_BACKGROUND, file_digest, has_background
 from boxnet.scripts.configs import definition, stage_settings
-from boxnet.scripts.folder import read_record
+from boxnet.scripts.folder import read_record, write_record
 from boxnet.scripts.parallel import in_threads, is_first, once
 from boxnet.scripts.progress import track
 from boxnet.scripts.store import Store
@@ -28,6 +28,13 @@ from boxnet.scripts.summary import summarise
 from boxnet.transforms.labels import LabelTransform
 
 SAVE_EVERY = 15  # seconds
+STEPS, FLOAT32_STEPS = 3600, 1600
+
+
+def default_steps(device: Any = "auto") -> int:
+    """How long the fine network trains: so that a whole run takes two cores under ten minutes, with bfloat16 or not."""
+    chosen = pick_device(device)
+    return once(lambda: FLOAT32_STEPS if chosen.type == "cpu" and not has_bfloat16(chosen) else STEPS)
 
 
 def train(study: Study, folder: Path, title: str, trainer: Trainer, start: Callable[[], Any] | None = None) -> None:
@@ -60,7 +67,7 @@ def train(study: Study, folder: Path, title: str, trainer: Trainer, start: Calla
     next(ticks, None)
 
     def keep() -> None:
-        write_json(folder / "curve.json", {"curve": trainer.curve})
+        write_record(folder / "curve.json", {"curve": trainer.curve})
         write_weights(weights, {name: value.cpu() for name, value in trainer.network.state_dict().items()})
         checkpoint.unlink(missing_ok=True)
 
@@ -89,9 +96,10 @@ class RoughStage:
         with study.open():
             folder = study.begin(self.name, settings, self.after)
             parts = {part: definition(part) for part in ("network_def", "inferer")}
-            once(lambda: write_json(folder / "network.json", parts))
-            self._prepare(Store(folder / "labels.bin"))
-            train(study, folder, self.title, self.trainer, self._start)
+            once(lambda: write_record(folder / "network.json", parts))
+            if has_background(study.cases):  # otherwise the network would see objects everywhere
+                self._prepare(Store(folder / "labels.bin"))
+                train(study, folder, self.title, self.trainer, self._start)
             study.finish(self.name)
             self._conclude()
 

@@ -3,7 +3,7 @@ dataset_dir: images  # a folder, one image or a datalist
 clicks_dir: null  # give this or masks_dir
 masks_dir: null
 output_dir: run
-steps: 3600  # of the fine network; the other networks take a share of it
+steps: $boxnet.scripts.default_steps(@device)  # of the fine network; the other networks take a share of it
 seed: 0
 device: auto
 spacing: null  # millimetres a pixel, where files lack it

@@ -6,6 +6,7 @@ from torch import nn
 from boxnet.errors import BoxNetError
 from boxnet.networks import Runner, pick_device
 from boxnet.networks.devices import fast_numbers, has_bfloat16
+from boxnet.scripts import default_steps
 
 CPU = torch.device("cpu")
 
@@ -49,3 +50,9 @@ def test_bfloat16_is_used_only_where_the_processor_has_it(machine, native, dtype
     assert Runner(network, CPU)(np.ones((1, 2, 2, 1), np.float32)).dtype == np.float32
     assert seen == [dtype, dtype]
     assert not has_bfloat16(torch.device("mps"))
+
+
+@pytest.mark.parametrize(("hardware", "steps"), [({}, 1600), ({"bfloat16": True}, 3600), ({"mps": True}, 3600)])
+def test_only_a_processor_with_no_bfloat16_trains_for_fewer_steps(machine, hardware, steps):
+    machine(**hardware)
+    assert default_steps() == steps

@@ -43,8 +43,9 @@ def test_the_seed_decides_the_result():
 
 
 @pytest.mark.parametrize("steps", [2 * LOG_EVERY + 5, LOG_EVERY])
-def test_a_restored_run_ends_exactly_as_an_unbroken_one(steps):
-    unbroken, resumed, saved = trainer(steps), trainer(steps), []
+@pytest.mark.parametrize("other_default", [None, 7, 900])
+def test_a_restored_run_ends_exactly_as_an_unbroken_one(steps, other_default):
+    unbroken, resumed, saved = trainer(steps), trainer(other_default or steps), []
     unbroken.add_event_handler(
         Events.ITERATION_COMPLETED(once=LOG_EVERY), lambda: saved.append(copy.deepcopy(unbroken.checkpoint()))
     )

@@ -119,6 +119,13 @@ def test_an_empty_an_unfinished_and_a_tiny_image_all_take_part(own, fit_own):
     assert [values(path).any() for path in sorted((run / "masks").iterdir())] == [False, False, True, True]
 
 
+def test_with_no_known_background_masks_are_made_without_a_rough_network(own, fit_own):
+    for path in (own / "clicks").iterdir():
+        write_clicks(path, read_clicks(path).replace(complete=False))
+    run = fit_own(label)
+    assert evaluate(run, own / "masks")["mean_iou"] > 0.8 and not list((run / "work/rough").glob("*.pt"))
+
+
 def test_a_large_image_is_cut_into_planes_and_every_object_is_refined_once(own, fit_own, monkeypatch):
     monkeypatch.setattr("boxnet.scripts.planes.CELL", 48)
     run = fit_own(label, rescale=False)
