@@ -140,7 +140,7 @@ def _crowding(cases: Sequence[Case]) -> float:
     for case in cases:
         shapes, ids = case.annotation.objects, np.array(case.annotation.instance_ids())
         # Slices lie side by side, too far apart for their boxes to meet.
-        corners = [shape.tilted_box.corners + (1e7 * (shape.slice or 0), 0) for shape in shapes]
+        corners = [shape.tilted_box.corners + 1e7 * (shape.slice or 0) for shape in shapes]
         boxes = shapely.polygons(np.reshape(corners, (-1, 4, 2)))
         own, other = shapely.STRtree(boxes).query(boxes, "intersects")
         crowded += len(np.unique(own[ids[own] != ids[other]]))

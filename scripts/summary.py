@@ -12,7 +12,7 @@ from boxnet.files import write_json
 from boxnet.graphsearch import paint
 from boxnet.imaging import display
 from boxnet.scripts.boundaries import read_boundaries
-from boxnet.scripts.cases import Case, has_background, describe
+from boxnet.scripts.cases import Case, describe, has_background
 from boxnet.scripts.evaluation import Scores, pool_clicks, score_clicks
 from boxnet.scripts.evaluation.figures import total
 from boxnet.scripts.evaluation.output import headline, report_tables, worst_images
