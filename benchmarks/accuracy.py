@@ -86,7 +86,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--compare-on", default="glas", help="the set for the comparisons")
-    parser.add_argument("--seeds-on", default="vnc", help="the set for the spread between seeds")
+    parser.add_argument("--seeds-on", default="busi", help="the set for the spread between seeds")
     parser.add_argument("--faults-on", default="nuclei", help="the set in which faults are planted")
     parser.add_argument("--paper-steps", type=int, default=150, help="20000 is the paper's, and needs a GPU")
     parser.add_argument(

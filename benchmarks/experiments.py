@@ -23,7 +23,7 @@ from boxnet.scripts.results import Results
 Figures = dict[str, Any]
 KEYS = ("pixel_f1", "mean_iou", "object_f1", "object_dice", "mean_dice")
 PEER_IMAGES = 10
-SHORT = 600  # steps of the comparisons
+SHORT = 400  # steps of the comparisons
 TRACING_RATIO = 5  # tracing an object is assumed to take this many times as long as six clicks
 KINDS = {
     "six": "Six clicks",

@@ -14,8 +14,9 @@ from skimage.segmentation import watershed
 from boxnet.imaging import Instances
 from boxnet.transforms.labels import like
 
-SURE_ODDS = 3.0  # log-odds that a core must reach somewhere to start an object, and an object to be kept
-SURE_SHARE = 0.6  # or this share of the image's highest: a briefly trained network is sure of nothing
+CORE_ODDS = 0.5  # above even, since one doubtful pixel between two cores would join their objects
+SURE_ODDS = 2.5  # log-odds that a core must reach somewhere to start an object, and an object to be kept
+SURE_SHARE = 0.5  # or this share of its class's highest in the image: a hard class may never be sure
 FILLED_ODDS = np.float32(4)  # the log-odds that a filled hole is given
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -56,25 +57,23 @@ class SeparateInstances(Transform):
                 ids = np.where(found > 0, found + ids.max(), ids)
         else:
             ids = self._grow(inside, core)
-        kept = _credible(ids, odds, self.min_area)
-        ids = (kept.cumsum(dtype=np.int32) * kept)[ids]
-        where, count = np.flatnonzero(ids), int(kept.sum()) + 1
+        where, count = np.flatnonzero(ids), int(ids.max()) + 1
         owners = ids.ravel()[where]
         confidence = np.bincount(owners, expit(odds.ravel()[where]), count) / np.bincount(owners, None, count).clip(1)
         classes = np.ones(count, np.int32)
         if several:
             votes = logits.reshape(-1, logits.shape[3])[where, 2:].T
             classes += np.argmax([np.bincount(owners, vote, count) for vote in votes], 0).astype(np.int32)
-        classes[0] = 0
-        return Instances(
-            np.stack([self._finish(*pair, size) for pair in zip(ids, odds, strict=True)]), classes, confidence
-        )
+        kept = _credible(ids, odds, self.min_area, classes)
+        ids = (kept.cumsum(dtype=np.int32) * kept)[ids]
+        drawn = np.stack([self._finish(*pair, size) for pair in zip(ids, odds, strict=True)])
+        return Instances(drawn, np.insert(classes[kept], 0, 0), np.insert(confidence[kept], 0, 0))
 
     def _grow(self, inside: np.ndarray, core: np.ndarray) -> np.ndarray:
         shape, flat = inside.shape, len(inside) == 1
         inside, core = (inside[0], core[0]) if flat else (inside, core)
-        seeds, count = ndimage.label(inside & (core > 0))
-        seeds *= _credible(seeds, core, self.min_area / 3)[seeds]
+        seeds, count = ndimage.label(inside & (core > CORE_ODDS))
+        seeds *= _credible(seeds, core, self.min_area / 3, np.zeros(count + 1, int))[seeds]
         pieces, total = ndimage.label(inside)
         piece_of = np.zeros(count + 1, np.int32)
         piece_of[seeds[seeds > 0]] = pieces[seeds > 0]
@@ -101,12 +100,14 @@ def spread(ids: np.ndarray) -> np.ndarray:
     return np.where(ids > 0, ids, cv2.dilate(ids.astype(float), np.ones((3, 3), np.uint8)).astype(np.int32))
 
 
-def _credible(ids: np.ndarray, odds: np.ndarray, min_area: float) -> np.ndarray:
+def _credible(ids: np.ndarray, odds: np.ndarray, min_area: float, classes: np.ndarray) -> np.ndarray:
     """For each id, whether it is large enough and the network is sure of some part of it."""
-    areas, sure = np.bincount(ids.ravel()), odds > min(SURE_ODDS, SURE_SHARE * odds.max())
-    credible = (areas >= min_area) & (np.bincount(ids[sure], minlength=len(areas)) > 0)
-    credible[0] = False
-    return credible
+    inside = ids > 0
+    peaks, highest = np.zeros(len(classes), odds.dtype), np.zeros(classes.max() + 1, odds.dtype)
+    np.maximum.at(peaks, ids[inside], odds[inside])
+    peaks *= np.bincount(ids[inside], minlength=len(classes)) >= min_area
+    np.maximum.at(highest, classes, peaks)
+    return peaks > np.minimum(SURE_ODDS, SURE_SHARE * highest[classes])
 
 
 def _without_holes(ids: np.ndarray) -> np.ndarray:

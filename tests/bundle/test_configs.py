@@ -79,7 +79,7 @@ def test_from_the_shell_a_misspelt_argument_is_one_line(training):
     command = [sys.executable, "-m", "monai.bundle", "run", "--config_file", CONFIGS / "rough.yaml", *options]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1 and "Traceback" not in result.stderr
-    assert result.stderr.splitlines()[-1].startswith("a setting is wrong") and "'dyce'" in result.stderr
+    assert result.stderr.splitlines()[-1].startswith("--config_file: a setting is wrong") and "'dyce'" in result.stderr
 
 
 def test_the_overlay_for_torchrun_says_so_without_it(monkeypatch):

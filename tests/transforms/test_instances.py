@@ -43,6 +43,14 @@ def test_an_object_of_which_no_part_is_sure_is_dropped(pair):
     assert np.array_equal(SeparateInstances().separate(logits).ids, pair == 1)
 
 
+def test_a_class_of_which_the_network_is_never_sure_is_kept_beside_a_sure_one(pair):
+    pair[0, :, 21:24] = 0
+    logits = logits_of(pair, classes=(0, 1, 2))
+    logits[..., 0][pair == 2] = 1
+    found = SeparateInstances().separate(logits)
+    assert np.array_equal(found.classes[found.ids], pair)
+
+
 def test_a_network_that_is_sure_of_nothing_still_gives_its_objects(pair):
     assert SeparateInstances().separate(logits_of(pair) / 10).ids.max() == 2
 

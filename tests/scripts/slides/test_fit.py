@@ -22,7 +22,7 @@ def test_a_model_learns_from_a_region_of_a_slide_and_segments_all_of_it(generate
         write_clicks(tmp_path / f"clicks/{name}.json", annotation)
     (tmp_path / "holdout.txt").write_text("held")
 
-    run, settings = tmp_path / "run", quick | {"steps": 40, "patch": 64, "batch": 4, "boundary_steps": 0}
+    run, settings = tmp_path / "run", quick | {"steps": 90, "patch": 64, "batch": 4, "boundary_steps": 0}
     fit(tmp_path / "images", tmp_path / "clicks", out=run, holdout=tmp_path / "holdout.txt", **settings)
     made = read_mask(run / "masks/taught.tif", "classes").values[0]
     assert made.max() == len(objects) and not made[places[1]].any()

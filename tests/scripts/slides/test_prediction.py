@@ -39,7 +39,11 @@ def test_tiles_keep_to_the_grid_of_the_whole(make_model, save_slide, cells, pred
     pixels, model = cells(333, 270, zoom), make_model(**plan)
     PIL.Image.fromarray(pixels).save(tmp_path / "same.png")
     whole = model.segment(open_image(tmp_path / "same.png")).ids[0]
-    assert differing(predict(save_slide(pixels), model), whole) < 1e-4 * whole.size
+    tiled = predict(save_slide(pixels), model)
+    assert ((tiled > 0) != (whole > 0)).mean() < 1e-4
+    assert (
+        differing(tiled, whole) < 1e-3 * whole.size
+    )  # between touching discs the cores are level, and rounding decides
 
 
 def test_tiles_keep_to_the_stride_of_the_network(make_model, save_slide, cells, predict, differing):
