@@ -17,7 +17,7 @@ from boxnet.graphsearch.scene import EDGE, Scene
 SAMPLES_ACROSS = 48  # for an object of typical size
 MOST_SAMPLES = 400  # along the longest side, so that no object makes a large graph
 MARGIN = 5  # samples round the box
-CLICK_ERROR = 0.2  # source pixels
+CLICK_ERROR = 0.45  # source pixels
 OUTLINE_ERROR = 0.06  # of the object's size, at REACH from the nearest click
 ELLIPSE_ERROR = 0.1  # likewise, for a plain box
 REACH = 0.35  # of the object's size
@@ -43,10 +43,10 @@ class Guess:
     def __init__(self, shape: Shape, scene: Scene, other_parts: Sequence[Shape] = ()) -> None:
         self.shape, self.scene, self.box = shape, scene, shape.tilted_box
         self.step = sample_step(self.box, scene.typical)
-        self._error = CLICK_ERROR * scene.pixel
+        self._touch_error = 0.0
         if shape.box is not None and scene.evidence is not None:
             self.box = replace(self.box, extremes=_touch_points(self.box, scene, scene.evidence))
-            self._error += TOUCH_ERROR * self.box.diameter
+            self._touch_error = TOUCH_ERROR * self.box.diameter
         self.rings = shape.outline() if self.exact else [self.box.outline()]
         self.points = self.normals = np.zeros((0, 2))
         if self.box.extremes is not None:
@@ -107,11 +107,11 @@ class Guess:
         """The distance from each point to each of ``self.points``, on a new first axis."""
         return np.array([lengths(points - click) for click in self.points]).reshape(-1, *points.shape[:-1])
 
-    def spread(self, gaps: np.ndarray) -> np.ndarray:
+    def spread(self, gaps: np.ndarray, click_error: float = CLICK_ERROR) -> np.ndarray:
         """The standard deviation of the outline's error: small at a click, and growing away from it."""
         away = np.minimum(gaps.min(0, initial=np.inf) / (REACH * self.box.diameter), 1.3)
         share = OUTLINE_ERROR if self.shape.box is None else ELLIPSE_ERROR
-        return np.hypot(self._error, share * self.box.diameter * away)
+        return np.hypot(click_error * self.scene.pixel + self._touch_error, share * self.box.diameter * away)
 
 
 def guesses(shapes: Sequence[Shape], scene: Scene) -> list[Guess]:

@@ -44,7 +44,8 @@ class OutlineLabels(LabelTransform):
                 chance[window] = np.maximum(chance[window], inside)
             else:
                 gaps = guess.gaps(points)
-                chance[window] = np.maximum(chance[window], ndtr(distance / guess.spread(gaps)) * (excess < 0.3))
+                spread = guess.spread(gaps, click_error=0.2)  # sharper than for one object: slips average out
+                chance[window] = np.maximum(chance[window], ndtr(distance / spread) * (excess < 0.3))
                 reach = CLICK_REACH * np.sqrt(typical * box.diameter) + 0.5
                 clicked[window] = np.maximum(clicked[window], np.exp(-0.5 * (gaps.min(0, initial=1e6) / reach) ** 2))
             label[window][inside] = self.class_of(guess.shape)
