@@ -69,7 +69,7 @@ def comparisons(data: DataSet, paper_steps: int) -> Runs:
     runs["short-stages"] = partial(stages, data, "short")
     for name, (_, settings) in FINE_ABLATIONS.items():
         runs[f"short-{name}"] = partial(short, f"short-{name}", data.clicks(), like="short", **settings)
-    runs["half"] = lambda: fitted(data, "half", data.left_half())
+    runs["half"] = lambda: short("half", data.left_half())
     traced = len(data.some(10**6)) // TRACING_RATIO
     runs["short-traced"] = lambda: short("short-traced", None, masks=data.few_masks(traced))
     runs["paper"] = lambda: (
@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("--compare-on", default="glas", help="the set for the comparisons")
     parser.add_argument("--seeds-on", default="busi", help="the set for the spread between seeds")
     parser.add_argument("--faults-on", default="nuclei", help="the set in which faults are planted")
-    parser.add_argument("--paper-steps", type=int, default=150, help="20000 is the paper's, and needs a GPU")
+    parser.add_argument("--paper-steps", type=int, default=60, help="20000 is the paper's, and needs a GPU")
     parser.add_argument(
         "--only", nargs="*", default=["*"], metavar="SET/RUN", help="patterns of the runs to make, in order"
     )

@@ -95,7 +95,7 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
     }
     made["half"] = (
         [f"Annotated, on {compared}", "Pixel F1", "Object Dice"],
-        [["All of each image", *cells("fit", *test)], ["The left half, marked as a region", *cells("half", *test)]],
+        [["All of each image", *cells("short", *test)], ["The left half, marked as a region", *cells("half", *test)]],
     )
     made["faults"] = (
         ["Deleted objects listed", "Displaced clicks listed", "Entries that are planted faults"],

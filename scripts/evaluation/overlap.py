@@ -33,7 +33,7 @@ class Overlap:
         t, p = truth.ravel(), predicted.ravel()
         starts = np.flatnonzero(np.r_[True, (t[1:] != t[:-1]) | (p[1:] != p[:-1])])  # runs are far fewer than pixels
         lengths = np.diff(starts, append=t.size)
-        rows, columns = (np.unique(np.append(ids[starts], 0), return_inverse=True)[1][:-1] for ids in (t, p))
+        rows, columns = (np.unique(np.pad(ids[starts], (0, 1)), return_inverse=True)[1][:-1] for ids in (t, p))
         both, width = (rows > 0) & (columns > 0), columns.max() + 1
         pairs, pair = np.unique(rows[both] * width + columns[both], return_inverse=True)
         areas = np.bincount(rows, lengths)[1:], np.bincount(columns, lengths)[1:]
