@@ -98,9 +98,8 @@ def main() -> None:
     runs = {name: main_runs(data) for name, data in sets.items()}
     runs[given.compare_on] |= comparisons(sets[given.compare_on], given.paper_steps)
     runs[given.faults_on]["planted"] = partial(trust.planted, sets[given.faults_on])
-    for seed in (1, 2):
-        data = sets[given.seeds_on]
-        runs[given.seeds_on][f"seed-{seed}"] = partial(fitted, data, f"seed-{seed}", data.clicks(), seed=seed)
+    seeded = sets[given.seeds_on]
+    runs[given.seeds_on]["seed-1"] = partial(fitted, seeded, "seed-1", seeded.clicks(), seed=1)
 
     def figures(pattern: str) -> dict[str, dict[str, Any]]:
         return {

@@ -60,7 +60,7 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
         ),
         "seeds": (
             [f"Seed, on {seeded}", "Pixel F1", "Object Dice"],
-            [[seed, *cells(f"seed-{seed}" if seed else "fit", *test, of=results[seeded])] for seed in range(3)],
+            [[seed, *cells(run, *test, of=results[seeded])] for seed, run in enumerate(("fit", "seed-1"))],
         ),
         "confidence": (["", *flat], _rows(flat, {k: ("label", v) for k, v in trust.items()})),
         "few": (

@@ -17,7 +17,8 @@ from boxnet.graphsearch.scene import EDGE, Scene
 SAMPLES_ACROSS = 48  # for an object of typical size
 MOST_SAMPLES = 400  # along the longest side, so that no object makes a large graph
 MARGIN = 5  # samples round the box
-CLICK_ERROR = 0.45  # source pixels
+# In source pixels: how far a click slips on objects of these sizes. Nobody clicks a tiny one without zooming in.
+CLICK_ERRORS, CLICKED_SIZES = (0.2, 0.45), (6, 10)
 OUTLINE_ERROR = 0.06  # of the object's size, at REACH from the nearest click
 ELLIPSE_ERROR = 0.1  # likewise, for a plain box
 REACH = 0.35  # of the object's size
@@ -107,8 +108,10 @@ class Guess:
         """The distance from each point to each of ``self.points``, on a new first axis."""
         return np.array([lengths(points - click) for click in self.points]).reshape(-1, *points.shape[:-1])
 
-    def spread(self, gaps: np.ndarray, click_error: float = CLICK_ERROR) -> np.ndarray:
+    def spread(self, gaps: np.ndarray, click_error: float | None = None) -> np.ndarray:
         """The standard deviation of the outline's error: small at a click, and growing away from it."""
+        if click_error is None:
+            click_error = float(np.interp(self.box.diameter / self.scene.pixel, CLICKED_SIZES, CLICK_ERRORS))
         away = np.minimum(gaps.min(0, initial=np.inf) / (REACH * self.box.diameter), 1.3)
         share = OUTLINE_ERROR if self.shape.box is None else ELLIPSE_ERROR
         return np.hypot(click_error * self.scene.pixel + self._touch_error, share * self.box.diameter * away)
