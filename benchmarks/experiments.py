@@ -43,6 +43,7 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no-encoder": ("without the pretrained encoder", {"encoder": "none"}),
 }
 FINE_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "no-encoder": ABLATIONS["no-encoder"],
     "cold": ("not starting from the rough network", {"from_rough": False}),
     "no-doubt": (
         "without less weight on doubtful pixels",
