@@ -4,7 +4,7 @@ import json
 import shutil
 
 import numpy as np
-from experiments import DataSet, Figures, fitted
+from experiments import DataSet, Figures
 from scipy.stats import spearmanr
 
 from boxnet.annotations import Annotation, Shape
@@ -13,7 +13,6 @@ from boxnet.scripts import evaluate, label
 from boxnet.scripts.simulate import simulate
 
 FAULTY = 0.05  # of the objects are deleted, and as many get a wrong click
-WEAK_MODELS = ((2, 100), (6, 200), (20, 20), (20, 100))  # images and steps
 
 
 def planted(data: DataSet) -> Figures:
@@ -53,9 +52,7 @@ def planted(data: DataSet) -> Figures:
 
 
 def ranking(data: DataSet) -> Figures:
-    """How the clicks score ranks every model made so far, and some weak ones, beside object Dice."""
-    for images, steps in WEAK_MODELS:
-        fitted(data, f"weak-{images}-{steps}", None, masks=data.few_masks(images), steps=steps)
+    """How the clicks score ranks every model made so far, beside object Dice."""
     truth, clicks = data.root / "test/masks", data.out / "clicks/test"
     simulate(truth, clicks, overwrite=True)
     pairs = [
