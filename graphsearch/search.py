@@ -81,9 +81,8 @@ class GraphSearch:
         steps = np.abs([nodes - np.roll(chosen, shift)[:, None] for shift in (1, -1)])
         chance = softmax(-1.5 * (cost + self.stiffness * (steps**2).sum(0)), axis=1)
         positions = smooth(chance @ nodes, 0.8)
-        doubt = np.sqrt((chance * (nodes - positions[:, None]) ** 2).sum(1)) * guess.step
         ring = self._within_limits(guess, columns.ring(positions - PIXEL_CORNER * guess.scene.pixel / guess.step))
-        return Boundary([ring], confidence(guess, ring, doubt))
+        return Boundary([ring], confidence(guess, ring))
 
     def _constraints(self, guess: Guess, columns: Columns) -> np.ndarray:
         """Costs that keep a boundary short of the medial axis, in the box, and on the extreme points."""

@@ -6,25 +6,25 @@ import numpy as np
 from scipy.special import expit
 
 from boxnet.graphsearch.costs import region_odds
-from boxnet.graphsearch.geometry import perimeter, sample
+from boxnet.graphsearch.geometry import sample
 from boxnet.graphsearch.guess import Guess
 
 
-def confidence(guess: Guess, ring: np.ndarray, doubt: np.ndarray) -> float:
-    """An estimate of the IoU of ``ring`` with the true mask. ``doubt`` is each column's standard deviation.
+def confidence(guess: Guess, ring: np.ndarray) -> float:
+    """An estimate of the IoU of ``ring`` with the true mask.
 
-    A mask is doubtful if it has left its outline far behind, if its columns could not decide, or if the rough network
-    takes it for background. The weights are a least-squares fit over four public sets together.
+    A mask is doubtful if it has left its outline far behind, if the rough network sees more of an object in its box, or
+    if that network cannot decide there. The weights are a least-squares fit over four public sets together.
     """
     seen = guess.scene.inset(guess.grid) > 0
     mask, outline = guess.fill([ring]) & seen, guess.fill(guess.rings) & seen
     if not mask.any():
         return 0.01
-    inside = guess.grid[mask][None]
+    boxed = seen & (guess.box.excess(guess.grid) < 0)
+    chance = expit(region_odds(guess, guess.grid, guess.gaps(guess.grid))[0])
     change = (mask ^ outline).sum() / (mask | outline).sum()
-    undecided = doubt.mean() * perimeter(ring) / (mask.sum() * guess.step**2)
-    unseen = (region_odds(guess, inside, guess.gaps(inside))[0] < 0).mean()
-    return max(float(0.97 - 0.45 * change - 0.14 * undecided - 0.05 * unseen), 0.01)
+    left_out, undecided = (chance[boxed & ~mask] > 0.5).sum(), (chance * (1 - chance))[boxed].sum()
+    return float(np.clip(1 - 0.4 * change - 0.15 * (left_out + undecided) / mask.sum(), 0.01, 0.99))
 
 
 def click_misfit(guess: Guess, neighbours: Sequence[Guess]) -> float:
