@@ -33,13 +33,14 @@ class FineLabels(LabelTransform):
     >>> label, core, weight = FineLabels()(image, annotation, boundaries)
 
     Args:
-        doubt: the share of its weight that a pixel on a searched boundary loses. The loss fades with distance, the
-            sooner the more confident the mask.
+        doubt: the share of its weight that a pixel just inside a searched boundary loses. The loss fades with depth,
+            the sooner the more confident the mask. Background loses none: a mask spans bays more often than it cuts
+            parts off.
         separate: whether cores lie deep in their objects. Otherwise they are the objects, and touching ones merge.
         weak: makes the labels of objects that were not refined.
     """
 
-    def __init__(self, *, doubt: float = 0.5, separate: bool = True, weak: BoxLabels | None = None, **settings: Any):
+    def __init__(self, *, doubt: float = 0.7, separate: bool = True, weak: BoxLabels | None = None, **settings: Any):
         super().__init__(**settings)
         if not 0 <= doubt <= 1:
             raise ValueError(f"doubt is from 0 to 1, not {doubt!r}")
@@ -56,20 +57,21 @@ class FineLabels(LabelTransform):
             classes[number], confidence[number] = self.class_of(item), min(confidence[number], boundary.confidence)
         label, core = classes[ids], np.zeros(shape, bool)
         weight = np.maximum(known_area(shape, annotation), UNBALANCED * (ids > 0), dtype=np.float32)
+        factor = np.ones(shape, np.float32)
         for number, found in enumerate(find_objects(ids), 1):
             if found is not None:
                 rows, columns = found
                 extent = np.sqrt((rows.stop - rows.start) * (columns.stop - columns.start))
                 error = DOUBT_REACH * (1 - confidence[number]) * extent
-                window = bounds([(columns.start, rows.start), (columns.stop, rows.stop)], shape, 1 + 3 * error)
+                window = bounds([(columns.start, rows.start), (columns.stop, rows.stop)], shape, 1)
                 inside = ids[window] == number
                 depths = depth(inside) - 0.5
                 core[window] |= inside & (depths > self.separate * core_depth(depths.max(), typical))
-                if error and self.doubt:
-                    distance = np.where(inside, depths, depth(~inside) - 0.5)
-                    weight[window] = np.minimum(weight[window], 1 - self.doubt * np.exp(-0.5 * (distance / error) ** 2))
-        if self.separate:
-            weight *= 1 + (GAP_WEIGHT - 1) * _between(ids, round(CORE_DEPTH * typical))
+                if error:
+                    factor[window][inside] = 1 - self.doubt * np.exp(-0.5 * (depths[inside] / error) ** 2)
+        if self.separate:  # however doubtful the masks, the clicks say for certain that these objects are two
+            factor[_between(ids, round(CORE_DEPTH * typical))] = GAP_WEIGHT
+        weight *= factor
         for item, boundary, number in entries:
             if not boundary.refined:
                 window = bounds(item.tilted_box.corners, shape, 1)

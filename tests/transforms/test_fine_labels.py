@@ -32,6 +32,18 @@ def test_a_doubtful_boundary_weighs_less(image, annotation):
     assert weight(0.5) < weight(0.9) < weight(1) == weight(0.5, doubt=0) == 1
 
 
+def test_doubt_falls_on_the_rim_of_a_mask_and_not_on_the_background(image, annotation):
+    label, core, weight = FineLabels()(image, annotation, [Boundary(s.outline(), 0.7) for s in annotation.objects])
+    assert (weight[label == 0] >= 1).all() and 0.3 < weight.min() < 0.4
+    assert weight[core > 0].mean() > 0.9
+
+
+def test_doubt_does_not_weaken_the_line_between_two_objects(image):
+    pair = Annotation(objects=[Shape(polygon=[[x, 10], [x + 30, 10], [x + 30, 40], [x, 40]]) for x in (10, 40)])
+    weight = FineLabels()(image, pair, [Boundary(shape.outline(), 0.5) for shape in pair.objects]).weight[0]
+    assert (weight[39:42, 15:35] == 3).all() and (weight[11, 15:35] < 0.4).all()
+
+
 def test_refinement_as_a_post_stage_follows_the_rough_output(image, annotation):
     only = annotation.replace(objects=annotation.objects[:1])
     whole = fill(only.objects[0].outline(), (60, 100)).T[None]
