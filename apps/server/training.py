@@ -55,9 +55,7 @@ class Models:
         if (newest := self.newest()) and newest != self._loaded:
             from boxnet.scripts.model import Model
 
-            model = Model.load(newest[1])
-            if self._training_spacing and not model.plan.spacing:  # one trained since may know its own
-                model = Model.load(newest[1], training_spacing=self._training_spacing)
+            model = Model.load(newest[1], training_spacing=self._training_spacing)
             self._model, self._loaded, self._refining = model, newest, Future()
             Thread(target=_load_outliner, args=(model, self._refining), daemon=True).start()
         return self._model
@@ -110,8 +108,9 @@ class Fit(TrainTask):
         self._models.trained.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(self._models.trained / ".lock", timeout=0):
-                shutil.rmtree(self._partial, ignore_errors=True)
-                if subprocess.run(command, stdin=subprocess.DEVNULL).returncode:
+                if status := subprocess.run(command, stdin=subprocess.DEVNULL).returncode:
+                    if status > 0:  # a killed training goes on next time, but a damaged one must not fail for ever
+                        shutil.rmtree(self._partial, ignore_errors=True)
                     raise BoxNetError("training failed, so the served model is unchanged")
                 run = self._partial.rename(self._models.trained / time.strftime("%Y%m%d-%H%M%S"))
         except Timeout:

@@ -213,6 +213,10 @@ def test_napari_finds_the_plugin(screen, tmp_path):
         "launcher.button.click()\n"
         "assert 'Choose the folder' in launcher.message.text()\n"
         "launcher.images.value, launcher.clicks.value = '.', 'clicks'\n"
+        "launcher.spacing.setText('wide')\n"
+        "launcher.button.click()\n"
+        "assert 'millimetres' in launcher.message.text()\n"
+        "launcher.spacing.setText('0.5')\n"
         "launcher.button.click()\n"
         "napari.run()",
     )

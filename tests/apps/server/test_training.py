@@ -87,12 +87,16 @@ def test_click_submit_train_and_segment_a_new_image(tmp_path, running, six, pict
         refined = server.click("wholly-new", gland=points)[0][0] > 0
         assert (refined & plain).sum() / (refined | plain).sum() > 0.7
 
-        client.train_start("segmentation", {"steps": 100_000})
-        wait_for(lambda: stats(client).get("stage", "starting") != "starting")
-        workers = psutil.Process(server.process.pid).children(recursive=True)
-        assert client.train_stop()["status"] == "STOPPED"
-        wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers), 30)
-        assert stats(client) == {"run": str(run)}
+        def start_and_stop():
+            client.train_start("segmentation", {"steps": 100_000})
+            wait_for(lambda: stats(client).get("stage") == "Rough network")
+            workers = psutil.Process(server.process.pid).children(recursive=True)
+            assert client.train_stop()["status"] == "STOPPED"
+            wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers), 30)
+            assert stats(client) == {"run": str(run)}
+            return (run / "trained/.partial/work/rough/labels.bin").stat().st_mtime_ns
+
+        assert start_and_stop() == start_and_stop()  # the second keeps the work of the first
 
         (server.clicks / "wholly-new.json").write_text("{")
         client.train_start("segmentation", {})
