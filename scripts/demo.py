@@ -69,7 +69,7 @@ def demo(*, out: Path = Path("boxnet-demo"), steps: int = 450, **settings: Any) 
     with claim(out, "training"):
         write_generated(train, 20, seed=1)
         write_generated(test, 8, seed=2)
-    small: dict[str, Any] = {"steps": steps, "encoder": "none", "patch": 96, "batch": 6}  # two minutes on two cores
+    small: dict[str, Any] = {"steps": steps, "encoder": "none", "patch": 96, "batch": 6}
     masks = fit(train / "images", train / "clicks", out=out, **small | settings).with_name("masks")
     predicted = predict(out, test / "images", out=out / "predicted", device=settings.get("device", "auto"))
     names = ("pixel_f1", "mean_iou", "object_f1", "object_dice")

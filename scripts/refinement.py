@@ -13,7 +13,7 @@ from boxnet.networks.devices import pick_device
 from boxnet.networks.weights import load_weights
 from boxnet.scripts.batches import Strips
 from boxnet.scripts.boundaries import object_tables, paint_image, write_boundaries
-from boxnet.scripts.cases import Case, has_background
+from boxnet.scripts.cases import Case
 from boxnet.scripts.configs import build, stage_settings
 from boxnet.scripts.exporting import check_export
 from boxnet.scripts.folder import read_record
@@ -53,7 +53,6 @@ class RefineStage:
         self.study, self.search, self.trainer, self.steps_for = study, search, trainer, steps_for
         self.device, self.results = pick_device(device), Results(study.folder, study.plan.labels, export)
         self.evidence = Store(study.work("refine") / "evidence.bin")
-        self._informed = has_background(study.cases)  # otherwise there is no rough network
         for format in self.results.exports:
             for case in study.cases:
                 check_export(format, case.open())
@@ -64,7 +63,7 @@ class RefineStage:
         with study.open():
             folder = study.begin("refine", stage_settings("refine"), after=["rough"])
             _ = study.pixels
-            once(lambda: self._look() if self._informed and not self.evidence.exists() else None)
+            once(lambda: self._look() if study.has_rough and not self.evidence.exists() else None)
             if self.trainer and isinstance(self.search.cost, LearnedCost):
                 self.search.cost.locator = self._learn_boundaries(self.trainer, folder)
             key = study.stamp("refine")["key"]
@@ -94,7 +93,7 @@ class RefineStage:
 
     def _scene(self, number: int) -> Scene:
         study = self.study
-        evidence = self.evidence[number] if self._informed else None
+        evidence = self.evidence[number] if study.has_rough else None
         return study.planes[number][1].scene(study.pixels[number], study.plan.typical, evidence)
 
     def _learn_boundaries(self, trainer: Trainer, folder: Path) -> Runner | None:

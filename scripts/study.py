@@ -14,7 +14,7 @@ from boxnet import __version__
 from boxnet.errors import BoxNetError
 from boxnet.files import write_json
 from boxnet.imaging import MaskKind
-from boxnet.scripts.cases import Case, describe, load_cases
+from boxnet.scripts.cases import Case, describe, has_background, load_cases
 from boxnet.scripts.folder import claim, digest, read_record, write_record
 from boxnet.scripts.holdout import held_out
 from boxnet.scripts.parallel import in_threads, is_first, once
@@ -76,6 +76,11 @@ class Study:
     def held_out(self) -> set[str]:
         """The stems of the images that neither the rough nor the fine network trains on."""
         return held_out(self.cases, *self._holdout)
+
+    @cached_property
+    def has_rough(self) -> bool:
+        """Whether there is a rough network. With no known background it would see objects everywhere."""
+        return has_background(self.cases)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -12,7 +12,7 @@ from boxnet.files import write_json
 from boxnet.graphsearch import paint
 from boxnet.imaging import display
 from boxnet.scripts.boundaries import read_boundaries
-from boxnet.scripts.cases import Case, describe, has_background
+from boxnet.scripts.cases import Case, describe
 from boxnet.scripts.evaluation import Scores, pool_clicks, score_clicks
 from boxnet.scripts.evaluation.figures import total
 from boxnet.scripts.evaluation.output import headline, report_tables, worst_images
@@ -106,7 +106,7 @@ def _strip(study: Study, case: Case, model: Model | None) -> Strip:
     label, _, weight = BoxLabels().draw(window.size[::-1], annotation)
     refined = [found[position].moved(window.inward) for position in plane.positions]
     stages = {"Box labels": np.where(weight > 0, label, -1)}
-    if has_background(study.cases):
+    if study.has_rough:
         stages["Rough mask"] = Store(study.work("refine") / "evidence.bin")[number][..., 0] > 0
     stages["Refined mask"] = paint(refined, annotation.instance_ids(), label.shape)
     if model:

@@ -97,7 +97,7 @@ class RoughStage:
             folder = study.begin(self.name, settings, self.after)
             parts = {part: definition(part) for part in ("network_def", "inferer")}
             once(lambda: write_record(folder / "network.json", parts))
-            if has_background(study.cases):  # otherwise the network would see objects everywhere
+            if study.has_rough:
                 self._prepare(Store(folder / "labels.bin"))
                 train(study, folder, self.title, self.trainer, self._start)
             study.finish(self.name)
