@@ -8,6 +8,7 @@ import argparse
 from collections.abc import Callable
 from fnmatch import fnmatch
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,16 @@ import trust
 from accuracy_tables import write_tables
 from experiments import (
     ABLATIONS,
-    FINE_ABLATIONS,
+    FULL_ABLATIONS,
     KINDS,
     PEER_IMAGES,
+    SEEDS,
     SHORT,
+    SHORT_ABLATIONS,
     TRACING_RATIO,
     DataSet,
     Figures,
+    ablated,
     fitted,
     labelled,
     outline,
@@ -32,6 +36,7 @@ from experiments import (
 
 from boxnet.imaging import find_images, open_image
 from boxnet.scripts.evaluation import score
+from boxnet.scripts.training import STEPS
 
 Runs = dict[str, Callable[[], Figures]]
 
@@ -65,10 +70,11 @@ def comparisons(data: DataSet, paper_steps: int) -> Runs:
             data, n, data.of_kind("six"), like="kind-six", steps=SHORT, **s
         )
     short = partial(fitted, data, steps=SHORT)
+    runs["long"] = partial(fitted, data, "long", data.clicks(), steps=STEPS)
     runs["short"] = partial(short, "short", data.clicks())
     runs["short-stages"] = partial(stages, data, "short")
-    for name, (_, settings) in FINE_ABLATIONS.items():
-        runs[f"short-{name}"] = partial(short, f"short-{name}", data.clicks(), like="short", **settings)
+    for name, (_, settings) in SHORT_ABLATIONS.items():
+        runs[f"short-{name}"] = partial(ablated, data, "short", name, steps=SHORT, **settings)
     runs["half"] = lambda: short("half", data.left_half())
     traced = len(data.some(10**6)) // TRACING_RATIO
     runs["short-traced"] = lambda: short("short-traced", None, masks=data.few_masks(traced))
@@ -86,6 +92,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--compare-on", default="glas", help="the set for the comparisons")
+    parser.add_argument("--ideas-on", nargs="+", default=["glas", "nuclei"], help="the sets for full-length ablations")
     parser.add_argument("--seeds-on", default="busi", help="the set for the spread between seeds")
     parser.add_argument("--faults-on", default="nuclei", help="the set in which faults are planted")
     parser.add_argument("--paper-steps", type=int, default=60, help="20000 is the paper's, and needs a GPU")
@@ -96,10 +103,16 @@ def main() -> None:
     given = parser.parse_args()
     sets = {root.name: DataSet(root, given.out / root.name) for root in sorted(given.data.iterdir()) if root.is_dir()}
     runs = {name: main_runs(data) for name, data in sets.items()}
+    for name, (idea, (_, settings)) in product(given.ideas_on, FULL_ABLATIONS.items()):
+        runs[name][f"fit-{idea}"] = partial(ablated, sets[name], "fit", idea, **settings)
     runs[given.compare_on] |= comparisons(sets[given.compare_on], given.paper_steps)
     runs[given.faults_on]["planted"] = partial(trust.planted, sets[given.faults_on])
     seeded = sets[given.seeds_on]
-    runs[given.seeds_on]["seed-1"] = partial(fitted, seeded, "seed-1", seeded.clicks(), seed=1)
+    for seed in SEEDS[1:]:
+        runs[given.seeds_on] |= {
+            f"seed-{seed}": partial(fitted, seeded, f"seed-{seed}", seeded.clicks(), seed=seed),
+            f"seed-{seed}-masks": partial(fitted, seeded, f"seed-{seed}-masks", None, masks=seeded.masks, seed=seed),
+        }
 
     def figures(pattern: str) -> dict[str, dict[str, Any]]:
         return {

@@ -2,16 +2,24 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import tables
-from experiments import ABLATIONS, FINE_ABLATIONS, KINDS, TRACING_RATIO
+from experiments import ABLATIONS, FULL_ABLATIONS, KINDS, SEEDS, SHORT_ABLATIONS, TRACING_RATIO
 
 
 def _rows(results: dict[str, dict[str, Any]], rows: dict[str, tuple[str, ...]]) -> Iterator[list[Any]]:
     """A row for each title, with a cell for each set: the figure at a path of keys."""
     for title, path in rows.items():
         yield [title, *(tables.dig(each, *path) for each in results.values())]
+
+
+def _means(runs: list[Any]) -> str | None:
+    """The mean pixel F1 and object Dice of some runs, in one cell."""
+    if not all(runs):
+        return None
+    return " / ".join(f"{fmean(run[key] for run in runs):.3f}" for key in ("pixel_f1", "object_dice"))
 
 
 def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, seeded: str, faulty: str) -> None:
@@ -59,8 +67,12 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
             ],
         ),
         "seeds": (
-            [f"Seed, on {seeded}", "Pixel F1", "Object Dice"],
-            [[seed, *cells(run, *test, of=results[seeded])] for seed, run in enumerate(("fit", "seed-1"))],
+            [f"Pixel F1 / object Dice, on {seeded}", *(f"Seed {seed}" for seed in SEEDS), "Mean"],
+            [
+                [title, *(_means([run]) for run in runs), _means(runs)]
+                for title, kind in (("**From clicks**", ""), ("From full masks", "-masks"))
+                for runs in [[results[seeded][(f"seed-{seed}" if seed else "fit") + kind] for seed in SEEDS]]
+            ],
         ),
         "confidence": (["", *flat], _rows(flat, {k: ("label", v) for k, v in trust.items()})),
         "few": (
@@ -82,7 +94,7 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
             ["Test images", "Pixel F1", "Object Dice"],
             [
                 ["The default", *cells("short", *test)],
-                *([title, *cells(f"short-{n}", *test)] for n, (title, _) in FINE_ABLATIONS.items()),
+                *([title, *cells(f"short-{n}", *test)] for n, (title, _) in SHORT_ABLATIONS.items()),
                 ["The rough network alone", *cells("short-stages", "rough.pixel_f1", "rough.object_dice")],
                 [
                     "The rough network, then a graph search",
@@ -93,6 +105,16 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
             ],
         ),
     }
+    ablated = {name: each for name, each in results.items() if "fit-cold" in each}
+    titles = {"fit": "The default"} | {f"fit-{name}": title for name, (title, _) in FULL_ABLATIONS.items()}
+    made["full"] = (
+        ["Pixel F1 / object Dice", *ablated],
+        [[title, *(_means([each[run]]) for each in ablated.values())] for run, title in titles.items()],
+    )
+    made["long"] = (
+        [f"From clicks, on {compared}", "Masks' mean IoU", "Pixel F1", "Object Dice"],
+        [["`--steps 3600`", *cells("long", "masks.mean_iou", *test)]],
+    )
     made["half"] = (
         [f"Annotated, on {compared}", "Pixel F1", "Object Dice"],
         [["All of each image", *cells("short", *test)], ["The left half, marked as a region", *cells("half", *test)]],

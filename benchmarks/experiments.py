@@ -4,9 +4,11 @@ import json
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import peers
@@ -23,6 +25,7 @@ from boxnet.scripts.results import Results
 Figures = dict[str, Any]
 KEYS = ("pixel_f1", "mean_iou", "object_f1", "object_dice", "mean_dice")
 PEER_IMAGES = 10
+SEEDS = (0, 1)
 SHORT = 400  # steps of the comparisons
 TRACING_RATIO = 5  # tracing an object is assumed to take this many times as long as six clicks
 KINDS = {
@@ -42,12 +45,25 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "box-labels": ("with the paper's box labels", {"rough_labels": {"_target_": "boxnet.transforms.BoxLabels"}}),
     "no-encoder": ("without the pretrained encoder", {"encoder": "none"}),
 }
-FINE_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+# Ideas that have no setting are taken out by replacing constants.
+SHORT_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no-encoder": ABLATIONS["no-encoder"],
+    "one-scale": (
+        "with one scale for crowded and lone objects",
+        {"constants": {"scripts.plan.LONE_SIZE": 48, "scripts.plan.CROWDED_SIZE": 48}},
+    ),
+    "no-gaps": ("without more weight between objects", {"constants": {"transforms.fine_labels.GAP_WEIGHT": 1}}),
+    "no-blanks": ("without partly covered crops", {"constants": {"scripts.batches.BLANKED": 0}}),
+}
+FULL_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "cold": ("not starting from the rough network", {"from_rough": False}),
     "no-doubt": (
         "without less weight on doubtful pixels",
         {"fine_labels": {"_target_": "boxnet.transforms.FineLabels", "doubt": 0}},
+    ),
+    "unsure": (
+        "keeping objects and cores that it is not sure of",
+        {"constants": {"transforms.instances.SURE_ODDS": 0}, "retrain": False},
     ),
 }
 
@@ -157,11 +173,9 @@ def labelled(data: DataSet, folder: str, clicks: Path, *, like: str | None = Non
     return figures | _confidence(data, run)
 
 
-def fitted(data: DataSet, folder: str, clicks: Path | None, *, like: str | None = None, **settings: Any) -> Figures:
+def fitted(data: DataSet, folder: str, clicks: Path | None, **settings: Any) -> Figures:
     """``boxnet fit``, then ``predict`` on the test images."""
     run, started = data.out / folder, time.perf_counter()
-    if like and not run.exists():
-        shutil.copytree(data.out / like, run)
     fit(data.images, clicks, out=run, **settings)
     seconds = time.perf_counter() - started
     made = predict(run, data.root / "test/images", out=run / "test", device=settings.get("device", "auto"))
@@ -169,6 +183,18 @@ def fitted(data: DataSet, folder: str, clicks: Path | None, *, like: str | None 
     figures = {key: result[key] for key in KEYS if key in result} | {"seconds": seconds}
     flat = not any(open_image(path).is_volume for path in find_images(data.images).values())
     return figures | ({"masks": score(data.pairs(run / "masks"))} if flat else {})
+
+
+def ablated(
+    data: DataSet, like: str, name: str, constants: dict[str, Any] | None = None, retrain: bool = True, **settings: Any
+) -> Figures:
+    """The run ``like`` with other settings or constants. It keeps the masks if they would be the same."""
+    if not (run := data.out / f"{like}-{name}").exists():
+        shutil.copytree(data.out / like, run, ignore=shutil.ignore_patterns("test", *["fine"] * retrain))
+    with ExitStack() as patches:
+        for constant, value in (constants or {}).items():
+            patches.enter_context(patch(f"boxnet.{constant}", value))
+        return fitted(data, run.name, data.clicks(), **settings)
 
 
 def stages(data: DataSet, folder: str) -> Figures:
