@@ -91,9 +91,9 @@ def training(data: DataSet, device: str) -> dict[str, float]:
 def prediction(data: DataSet, device: str) -> dict[str, float]:
     """Images a second from read to written, with the model loaded, and the accuracy of both."""
     model, images = Model.load(data.out / "fit", device), ImageFiles(data.root / "test/images")
-    plain = Model.load(data.out / "fit", device, **{"inferer#mirror": False})
+    mirrored = Model.load(data.out / "fit", device, **{"inferer#mirror": True})
     ways = {
-        "plain": lambda out: Predictor(model=plain, dataset=images, output_dir=out).run(),
+        "mirrored": lambda out: Predictor(model=mirrored, dataset=images, output_dir=out).run(),
         "ours": lambda out: Predictor(model=model, dataset=images, output_dir=out).run(),
         "stock": stock.predictor(model, [item["image"] for item in images.data]),
     }
@@ -135,9 +135,10 @@ def rows(got: dict[str, Any]) -> Iterator[list[str]]:
     yield row("Training steps", got["training"]["ours"], got["training"]["stock"], "a second", "stock MONAI")
     each = got["prediction"]
     scores = {
-        way: f"{each[f'{way} pixel_f1']:.3f} / {each[f'{way} object_dice']:.3f}" for way in ("ours", "plain", "stock")
+        way: f"{each[f'{way} pixel_f1']:.3f} / {each[f'{way} object_dice']:.3f}"
+        for way in ("ours", "mirrored", "stock")
     }
-    for way, title in (("ours", "`predict`, images"), ("plain", "The same with `inferer#mirror` off")):
+    for way, title in (("ours", "`predict`, images"), ("mirrored", "The same with `inferer#mirror` on")):
         yield row(f"{title} ({scores[way]})", each[way], each["stock"], "a second", f"stock MONAI, {scores['stock']}")
     yield row("One object in an image just opened", got["sam"]["ours"], got["sam"]["sam"], "s", "SAM 2.1 tiny")
     yield row("`boxnet label`, training included", got["label"]["seconds"], got["sam"]["sam set"], "s", "SAM 2.1 tiny")

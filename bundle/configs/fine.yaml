@@ -32,7 +32,7 @@ network_def:
   out_channels: $@study.plan.out_channels
 inferer:
   _target_: boxnet.networks.TiledInferer
-  mirror: true
+  mirror: false
 loss:
   _target_: boxnet.networks.WeightedLoss
   dice: 0.5
