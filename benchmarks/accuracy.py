@@ -19,7 +19,6 @@ from experiments import (
     FULL_ABLATIONS,
     KINDS,
     PEER_IMAGES,
-    SEEDS,
     SHORT,
     SHORT_ABLATIONS,
     TRACING_RATIO,
@@ -108,11 +107,7 @@ def main() -> None:
     runs[given.compare_on] |= comparisons(sets[given.compare_on], given.paper_steps)
     runs[given.faults_on]["planted"] = partial(trust.planted, sets[given.faults_on])
     seeded = sets[given.seeds_on]
-    for seed in SEEDS[1:]:
-        runs[given.seeds_on] |= {
-            f"seed-{seed}": partial(fitted, seeded, f"seed-{seed}", seeded.clicks(), seed=seed),
-            f"seed-{seed}-masks": partial(fitted, seeded, f"seed-{seed}-masks", None, masks=seeded.masks, seed=seed),
-        }
+    runs[given.seeds_on]["seed-1"] = partial(fitted, seeded, "seed-1", seeded.clicks(), seed=1)
 
     def figures(pattern: str) -> dict[str, dict[str, Any]]:
         return {

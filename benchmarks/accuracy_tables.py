@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import tables
-from experiments import ABLATIONS, FULL_ABLATIONS, KINDS, SEEDS, SHORT_ABLATIONS, TRACING_RATIO
+from experiments import ABLATIONS, FULL_ABLATIONS, KINDS, SHORT_ABLATIONS, TRACING_RATIO
 
 
 def _rows(results: dict[str, dict[str, Any]], rows: dict[str, tuple[str, ...]]) -> Iterator[list[Any]]:
@@ -15,11 +14,9 @@ def _rows(results: dict[str, dict[str, Any]], rows: dict[str, tuple[str, ...]]) 
         yield [title, *(tables.dig(each, *path) for each in results.values())]
 
 
-def _means(runs: list[Any]) -> str | None:
-    """The mean pixel F1 and object Dice of some runs, in one cell."""
-    if not all(runs):
-        return None
-    return " / ".join(f"{fmean(run[key] for run in runs):.3f}" for key in ("pixel_f1", "object_dice"))
+def _three(run: dict[str, float] | None) -> str | None:
+    """A model's pixel F1, object Dice and object F1 in one cell."""
+    return " / ".join(f"{run[key]:.3f}" for key in ("pixel_f1", "object_dice", "object_f1")) if run else None
 
 
 def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, seeded: str, faulty: str) -> None:
@@ -67,12 +64,8 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
             ],
         ),
         "seeds": (
-            [f"Pixel F1 / object Dice, on {seeded}", *(f"Seed {seed}" for seed in SEEDS), "Mean"],
-            [
-                [title, *(_means([run]) for run in runs), _means(runs)]
-                for title, kind in (("**From clicks**", ""), ("From full masks", "-masks"))
-                for runs in [[results[seeded][(f"seed-{seed}" if seed else "fit") + kind] for seed in SEEDS]]
-            ],
+            [f"Seed, on {seeded}", "Pixel F1", "Object Dice"],
+            [[seed, *cells(run, *test, of=results[seeded])] for seed, run in enumerate(("fit", "seed-1"))],
         ),
         "confidence": (["", *flat], _rows(flat, {k: ("label", v) for k, v in trust.items()})),
         "few": (
@@ -108,8 +101,8 @@ def write_tables(page: Path, results: dict[str, dict[str, Any]], compared: str, 
     ablated = {name: each for name, each in results.items() if "fit-cold" in each}
     titles = {"fit": "The default"} | {f"fit-{name}": title for name, (title, _) in FULL_ABLATIONS.items()}
     made["full"] = (
-        ["Pixel F1 / object Dice", *ablated],
-        [[title, *(_means([each[run]]) for each in ablated.values())] for run, title in titles.items()],
+        ["Pixel F1 / object Dice / object F1", *ablated],
+        [[title, *(_three(each[run]) for each in ablated.values())] for run, title in titles.items()],
     )
     made["long"] = (
         [f"From clicks, on {compared}", "Masks' mean IoU", "Pixel F1", "Object Dice"],

@@ -25,7 +25,6 @@ from boxnet.scripts.results import Results
 Figures = dict[str, Any]
 KEYS = ("pixel_f1", "mean_iou", "object_f1", "object_dice", "mean_dice")
 PEER_IMAGES = 10
-SEEDS = (0, 1)
 SHORT = 400  # steps of the comparisons
 TRACING_RATIO = 5  # tracing an object is assumed to take this many times as long as six clicks
 KINDS = {
@@ -52,7 +51,6 @@ SHORT_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "with one scale for crowded and lone objects",
         {"constants": {"scripts.plan.LONE_SIZE": 48, "scripts.plan.CROWDED_SIZE": 48}},
     ),
-    "no-gaps": ("without more weight between objects", {"constants": {"transforms.fine_labels.GAP_WEIGHT": 1}}),
     "no-blanks": ("without partly covered crops", {"constants": {"scripts.batches.BLANKED": 0}}),
 }
 FULL_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -61,6 +59,7 @@ FULL_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "without less weight on doubtful pixels",
         {"fine_labels": {"_target_": "boxnet.transforms.FineLabels", "doubt": 0}},
     ),
+    "no-gaps": ("without more weight between objects", {"constants": {"transforms.fine_labels.GAP_WEIGHT": 1}}),
     "unsure": (
         "keeping objects and cores that it is not sure of",
         {"constants": {"transforms.instances.SURE_ODDS": 0}, "retrain": False},
