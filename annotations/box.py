@@ -35,7 +35,7 @@ class TiltedBox:
     extremes: np.ndarray | None = None
 
     @classmethod
-    def around(cls, points: ArrayLike, direction: ArrayLike = (1.0, 0.0)) -> "TiltedBox":
+    def around(cls, points: ArrayLike, direction: ArrayLike = (1.0, 0.0)) -> TiltedBox:
         """The tightest box round ``points`` that lies along ``direction``."""
         along = np.asarray(direction, dtype=float)
         length = np.hypot(*along)
@@ -49,7 +49,7 @@ class TiltedBox:
         return cls(axes, low, high, (low + high) / 2 @ axes)
 
     @classmethod
-    def from_corners(cls, corners: ArrayLike) -> "TiltedBox":
+    def from_corners(cls, corners: ArrayLike) -> TiltedBox:
         """The box with these four corners, in any order."""
         points = np.asarray(corners, dtype=float)
         sides = points[1:] - points[0]
@@ -58,7 +58,7 @@ class TiltedBox:
         return cls.around(points, longest if np.hypot(*longest) >= _NOTHING else (1.0, 0.0))
 
     @classmethod
-    def from_clicks(cls, clicks: ArrayLike) -> "TiltedBox":
+    def from_clicks(cls, clicks: ArrayLike) -> TiltedBox:
         """The box of six clicks (two for direction, four extreme points in any order) or of four extreme points."""
         points = np.asarray(clicks, dtype=float)
         extremes = points[-4:][np.lexsort(points[-4:].T)]  # sorted, so that ties never depend on the order of clicking

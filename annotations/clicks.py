@@ -131,7 +131,7 @@ class Shape(_Record):
             return [self.tilted_box.outline()]
         return [np.array(ring) for ring in (self.polygon, *self.holes)]
 
-    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Shape":
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Shape:
         """This shape with ``move`` applied to its rows of (x, y)."""
         kind = "clicks" if self.clicks else "box" if self.box else "polygon"
         holes = [move(np.array(hole)).tolist() for hole in self.holes]

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-Polygon = list[np.ndarray]  # the outer ring, then any holes
+type Polygon = list[np.ndarray]  # the outer ring, then any holes
 
 
 def trace(mask: np.ndarray, origin: ArrayLike = (0, 0)) -> list[Polygon]:

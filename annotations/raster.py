@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-Slices = tuple[slice, slice]
+type Slices = tuple[slice, slice]
 
 
 def fill(rings: Sequence[ArrayLike], shape: tuple[int, ...], origin: ArrayLike = (0, 0)) -> np.ndarray:

@@ -16,7 +16,7 @@ from boxnet.annotations.contours import cut_out, trace
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Instances, Mask
 
-Kind = Literal["six", "four", "box", "tilted-box", "polygon"]
+type Kind = Literal["six", "four", "box", "tilted-box", "polygon"]
 
 DIRECTION_SPAN = 0.12  # of the object's length, from its centre to each of the first two clicks
 # Standard deviations of the simulated hand.
@@ -55,8 +55,8 @@ def simulate_clicks(
         noise: add a hand's error to the direction, the centre and the extreme points. Polygons stay exact.
         kind: six clicks, four upright extreme points, an upright box, a box along the major axis, or the outline.
     """
-    if kind not in get_args(Kind):
-        raise BoxNetError(f"unknown kind of annotation {kind!r}; choose from {', '.join(get_args(Kind))}")
+    if kind not in get_args(Kind.__value__):
+        raise BoxNetError(f"unknown kind of annotation {kind!r}; choose from {', '.join(get_args(Kind.__value__))}")
     depth, height, width = instances.ids.shape
     rng = np.random.default_rng(seed) if noise else None
     parts = [

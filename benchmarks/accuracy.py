@@ -37,7 +37,7 @@ from boxnet.imaging import find_images, open_image
 from boxnet.scripts.evaluation import score
 from boxnet.scripts.training import STEPS
 
-Runs = dict[str, Callable[[], Figures]]
+type Runs = dict[str, Callable[[], Figures]]
 
 
 def main_runs(data: DataSet) -> Runs:

@@ -22,7 +22,7 @@ from boxnet.scripts.evaluation import score
 from boxnet.scripts.planes import make_plane
 from boxnet.scripts.results import Results
 
-Figures = dict[str, Any]
+type Figures = dict[str, Any]
 KEYS = ("pixel_f1", "mean_iou", "object_f1", "object_dice", "mean_dice")
 PEER_IMAGES = 10
 SHORT = 400  # steps of the comparisons

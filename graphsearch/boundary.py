@@ -30,7 +30,7 @@ class Boundary:
     misfit: float = 0.0
 
     @classmethod
-    def outline(cls, shape: Shape) -> "Boundary":
+    def outline(cls, shape: Shape) -> Boundary:
         """The boundary that needs no image."""
         return cls(shape.outline(), float(shape.polygon is not None), refined=shape.polygon is not None)
 
@@ -39,7 +39,7 @@ class Boundary:
         """Whether this is a polygon that the user gave."""
         return self.confidence == 1
 
-    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Boundary":
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Boundary:
         """This boundary with ``move`` applied to its rows of (x, y)."""
         return replace(self, rings=[move(ring) for ring in self.rings])
 

@@ -31,7 +31,7 @@ class Columns:
     allowed: np.ndarray
 
     @classmethod
-    def along(cls, start: np.ndarray, guess: Guess, neighbours: Sequence[np.ndarray] = ()) -> "Columns":
+    def along(cls, start: np.ndarray, guess: Guess, neighbours: Sequence[np.ndarray] = ()) -> Columns:
         """Columns across the ring ``start`` that neither cross nor enter the rings of ``neighbours``."""
         count = int(np.clip(perimeter(start) / guess.step / COLUMN_SPACING, 16, 1000))
         feet = smooth(resample(start, 4 * count), 3)[::4]

@@ -13,7 +13,7 @@ from boxnet.graphsearch.geometry import contours, sample
 from boxnet.graphsearch.guess import OUTLINE_ERROR, Guess
 
 # (strips, along, across, channels) of pixels to (strips, along) logits of where the boundary crosses.
-Locator = Callable[[np.ndarray], np.ndarray]
+type Locator = Callable[[np.ndarray], np.ndarray]
 
 SURE = 4.0  # log-odds beyond which the rough network is not believed any more firmly
 

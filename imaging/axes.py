@@ -12,7 +12,7 @@ import numpy as np
 ORDER = "ZYXC"
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM and ITK point x to the left and y to the back
 
-Extent = tuple[int, int, int, int]
+type Extent = tuple[int, int, int, int]
 
 
 def extent(shape: Sequence[int], axes: str) -> Extent:

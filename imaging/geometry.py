@@ -5,7 +5,7 @@ from math import inf, nan
 
 import numpy as np
 
-Spacing = tuple[float, float, float]
+type Spacing = tuple[float, float, float]
 
 _UNITS = {
     1e-7: ("å", "angstrom"),

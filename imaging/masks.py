@@ -14,7 +14,7 @@ from boxnet.imaging.instances import Instances
 from boxnet.imaging.names import format_of, visible
 from boxnet.imaging.reader import open_image
 
-MaskKind = Literal["ids", "classes"]
+type MaskKind = Literal["ids", "classes"]
 
 WHITES = (255, 65535)
 _MAX_KEPT_ID = 2**22  # tables are indexed by id, so larger ids are renumbered

@@ -47,7 +47,7 @@ class Reorientation:
     flips: tuple[int, ...] = ()
 
     @classmethod
-    def between(cls, image: Image, codes: str | None) -> "Reorientation":
+    def between(cls, image: Image, codes: str | None) -> Reorientation:
         """From the axes of ``image`` to ``codes``; the identity if either has none, or if the image is one slice."""
         own = axis_codes(image)
         if not own or not codes or not image.is_volume:

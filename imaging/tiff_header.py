@@ -53,7 +53,7 @@ class Samples:
     palette: np.ndarray | None
 
     @classmethod
-    def of(cls, path: Path, page: Any) -> "Samples":
+    def of(cls, path: Path, page: Any) -> Samples:
         photometric, palette = page.photometric, None
         if photometric == PHOTOMETRIC.YCBCR and page.compression in JPEG:
             photometric = PHOTOMETRIC.RGB  # the decoder converts it

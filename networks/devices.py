@@ -13,7 +13,7 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     try:
         device = torch.device(next(kind for kind in present if present[kind]) if name == "auto" else name)
-    except (RuntimeError, TypeError):
+    except RuntimeError, TypeError:
         raise BoxNetError(f"device {name!r}: choose auto, cpu, mps, cuda or cuda:N") from None
     if device.type == "cuda" and device.index is None:
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))

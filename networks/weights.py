@@ -60,7 +60,7 @@ def load_encoder(network: nn.Module, source: str | Path, *, colours: int) -> Non
         share = torch.exp(-2 * (torch.arange(slices) - slices // 2).abs())  # mostly the middle slice, to begin with
         weights["conv1.weight"] = torch.cat([stem * part for part in share / share.sum()], 1)
         encoder.load_state_dict(weights)
-    except (KeyError, RuntimeError):
+    except KeyError, RuntimeError:
         raise BoxNetError(f"encoder {source}: is not a ResNet-18 with timm's or torchvision's layer names") from None
 
 

@@ -17,7 +17,7 @@ from boxnet.transforms import Labels
 WEIGHT_UNIT = 48  # the byte that stands for a weight of 1
 ON_OBJECTS = 0.6  # the share of crops that are placed on an object
 BLANKED = 0.1  # the share that are partly covered
-Batch = tuple[torch.Tensor, torch.Tensor]
+type Batch = tuple[torch.Tensor, torch.Tensor]
 
 
 def pack(labels: Labels) -> np.ndarray:

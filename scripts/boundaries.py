@@ -18,20 +18,20 @@ if TYPE_CHECKING:
     from boxnet.scripts.study import Study
 
 
-def write_boundaries(study: "Study", stem: str, boundaries: Sequence[Boundary]) -> None:
+def write_boundaries(study: Study, stem: str, boundaries: Sequence[Boundary]) -> None:
     """Store one boundary for each of an image's shapes."""
     records = [asdict(each) | {"rings": [ring.tolist() for ring in each.rings]} for each in boundaries]
     write_record(_path(study, stem), {"boundaries": records})
 
 
-def read_boundaries(study: "Study", stem: str) -> list[Boundary]:
+def read_boundaries(study: Study, stem: str) -> list[Boundary]:
     """What ``write_boundaries`` stored."""
     if (records := read_record(_path(study, stem)).get("boundaries")) is None:
         raise BoxNetError(f"{_path(study, stem)}: is missing; run refine.yaml again")
     return [Boundary(**record | {"rings": [np.array(ring) for ring in record["rings"]]}) for record in records]
 
 
-def _path(study: "Study", stem: str) -> Path:
+def _path(study: Study, stem: str) -> Path:
     return study.work("refine") / "boundaries" / f"{stem}.json"
 
 

@@ -11,7 +11,7 @@ from boxnet.scripts.cases import NO_BACKGROUND, describe, has_background, load_c
 from boxnet.scripts.progress import say
 from boxnet.scripts.settings import as_path, as_spacing
 
-Location = str | Path
+type Location = str | Path
 RECIPES = ("default", "paper")
 
 

@@ -157,7 +157,7 @@ def parse(files: Sequence[Path], overrides: Mapping[str, Any]) -> Parser:
                 merge_kv(parser, key, value)
             else:
                 parser.get()[key] = value
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise BoxNetError(f"{files[0].name} has no setting {key!r}") from None
     evaluate(parser, "initialize")
     return parser

@@ -14,7 +14,7 @@ from boxnet.errors import BoxNetError
 from boxnet.files import write_text
 from boxnet.scripts.parallel import is_first, once
 
-Kind = Literal["training", "prediction"]
+type Kind = Literal["training", "prediction"]
 
 
 def digest(*values: Any) -> str:

@@ -63,7 +63,7 @@ class Model:
         self.instances = SeparateInstances(min_area=plan.min_area, fill_holes=not plan.holes)
 
     @classmethod
-    def load(cls, run: str | Path, device: Any = "auto", **settings: Any) -> "Model":
+    def load(cls, run: str | Path, device: Any = "auto", **settings: Any) -> Model:
         """The model of a RUN or of a bundle. A bundle's configs are code: load only those that you trust."""
         bundle = find_bundle(run)
         overrides = {"bundle_root": bundle, "device": device} | settings

@@ -28,7 +28,7 @@ class Outliner:
     >>> rings = Outliner("run").outline(open_image(Path("a.png")), shape)
     """
 
-    def __init__(self, run: "str | Path | Model | None" = None, device: Any = "auto") -> None:
+    def __init__(self, run: str | Path | Model | None = None, device: Any = "auto") -> None:
         self.model = None
         if run is not None:
             from boxnet.networks import BoundaryNet, Runner

@@ -6,24 +6,21 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from boxnet.errors import BoxNetError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MOST_THREADS = 4  # beyond this they wait for the interpreter's lock, while each holds an image in memory
 
 
 def cores() -> int:
     """How many cores this process should use."""
-    present = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    present = os.process_cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return int(asked) if asked.isdigit() and int(asked) else present
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """``map``, in order, running only a little ahead of its reader. PyTorch's threads are shared out meanwhile."""
     count = min(cores(), MOST_THREADS)
     if count == 1 or (isinstance(items, Sequence) and len(items) == 1):
@@ -77,12 +74,12 @@ def is_first() -> bool:
     return _group() is None or _group().get_rank() == 0
 
 
-def my_share(items: Sequence[Item]) -> Sequence[Item]:
+def my_share[Item](items: Sequence[Item]) -> Sequence[Item]:
     """This process's part of ``items``."""
     return items if _group() is None else items[_group().get_rank() :: _group().get_world_size()]
 
 
-def gather(value: Result) -> list[Result]:
+def gather[Result](value: Result) -> list[Result]:
     """Wait for all processes, and return the value of each."""
     if _group() is None:
         return [value]
@@ -91,7 +88,7 @@ def gather(value: Result) -> list[Result]:
     return values
 
 
-def once(work: Callable[[], Result]) -> Result:
+def once[Result](work: Callable[[], Result]) -> Result:
     """Have the first process do ``work``, and give all of them its result or its ``BoxNetError``."""
     try:
         result: Any = work() if is_first() else None

@@ -78,7 +78,7 @@ class Plan(BaseModel):
         return self.scale * _coarseness(spacing, self.spacing)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Plan":
+    def load(cls, path: str | Path) -> Plan:
         """Read a stored plan. Trained bundles name this method."""
         content = read_json(Path(path))
         version = content.get("format_version") if isinstance(content, dict) else None
@@ -90,7 +90,7 @@ class Plan(BaseModel):
             raise BoxNetError(f"{path}: {explain(error)[0]}") from None
 
     @classmethod
-    def derive(cls, cases: Sequence[Case], *, rescale: bool = True) -> "Plan":
+    def derive(cls, cases: Sequence[Case], *, rescale: bool = True) -> Plan:
         """The plan for a training set. Without ``rescale`` the network sees images at their own size."""
         spacing = _median([min(case.spacing[:2]) for case in cases if case.spacing])
         sides = np.array(

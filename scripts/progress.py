@@ -2,16 +2,13 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from boxnet.scripts.parallel import is_first
 
-Item = TypeVar("Item")
 
-
-def track(items: Iterable[Item], description: str, total: int | None = None, done: int = 0) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], description: str, total: int | None = None, done: int = 0) -> Iterator[Item]:
     """Yield ``items`` under a bar with the time left. ``done`` of the ``total`` were finished earlier."""
     pause = 0.2 if sys.stderr.isatty() else 5  # a log keeps every redraw
     yield from tqdm(

@@ -13,7 +13,7 @@ from boxnet.scripts.plan import Plan
 from boxnet.scripts.planes import Plane
 from boxnet.transforms.labels import known_area
 
-Entry = dict[str, Any]
+type Entry = dict[str, Any]
 
 DOUBTFUL = 0.8  # confidence below which a mask is listed
 MISFIT = 0.15  # of an object's size, by which a click must miss the boundary to be listed

@@ -18,7 +18,7 @@ def as_spacing(value: Any) -> tuple[float, ...] | None:
         return None
     try:
         sizes = tuple(map(float, value if isinstance(value, list | tuple) else str(value).split(",")))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         sizes = ()
     if not 1 <= len(sizes) <= 3 or not all(0 < size < math.inf for size in sizes):
         raise BoxNetError(f"spacing: needs one to three sizes in millimetres, such as 0.5 or 0.5,0.5,2; not {value!r}")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +24,6 @@ from boxnet.scripts.progress import say, track
 from boxnet.scripts.settings import as_path, as_spacing
 from boxnet.scripts.store import Store
 from boxnet.scripts.view import View
-
-Item = TypeVar("Item")
 
 # Where each part of a whole run begins and ends, for progress.json.
 _SPANS = {
@@ -170,7 +168,7 @@ class Study:
             raise BoxNetError(f"{self.folder}: the {stage} stage has not run on this data; run {stage}.yaml first")
         return stamp
 
-    def track(self, items: Iterable[Item], stage: str, total: int, done: int = 0) -> Iterator[Item]:
+    def track[Item](self, items: Iterable[Item], stage: str, total: int, done: int = 0) -> Iterator[Item]:
         """Yield ``items`` under a progress bar, and keep ``progress.json`` up to date for other programs."""
         (start, end), last = _SPANS[stage], 0.0
         for count, item in enumerate(track(items, stage, total, done), done):

@@ -29,7 +29,7 @@ def _cell(value: Any) -> Any:
 
 
 def object_row(
-    image: "Image", number: int, label: str, centre: Sequence[float], pixels: float, confidence: float
+    image: Image, number: int, label: str, centre: Sequence[float], pixels: float, confidence: float
 ) -> dict[str, Any]:
     """One row of ``objects.csv``. ``centre`` is (x, y, slice); a size that the spacing does not give is None."""
     x, y, index = (round(float(coordinate), 2) for coordinate in centre)
@@ -40,7 +40,7 @@ def object_row(
     return dict(zip(OBJECT_COLUMNS, values, strict=True))
 
 
-def object_rows(image: "Image", instances: "Instances", labels: Sequence[str]) -> list[dict[str, Any]]:
+def object_rows(image: Image, instances: Instances, labels: Sequence[str]) -> list[dict[str, Any]]:
     """A row for each object that has a pixel, placed at its centre of mass. Class k is ``labels[k - 1]``."""
     sums = np.zeros((4, len(instances.classes)))
     for index, plane in enumerate(instances.ids):

@@ -51,7 +51,7 @@ class Entry:
         extent: the points that it is known to span, in BoxNet's coordinates.
     """
 
-    drawing: "Drawing"
+    drawing: Drawing
     place: str
     label: Any = None
     slice: int | None = None

@@ -48,5 +48,5 @@ def _decode(text: str) -> np.ndarray:
         if picture.width * picture.height > MAX_MASK_PIXELS:
             raise ValueError(f"its mask spans more than the limit of {MAX_MASK_PIXELS:,} pixels")
         return np.array(picture.convert("L")) > 0
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         raise ValueError("its mask is not a PNG that can be read") from None

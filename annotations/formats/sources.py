@@ -15,7 +15,7 @@ from boxnet.annotations.formats.drawing import MALFORMED, cause
 from boxnet.errors import BoxNetError
 from boxnet.files import read_bytes, read_json, read_text
 
-Reader = Callable[[Path, Any, Album], None]
+type Reader = Callable[[Path, Any, Album], None]
 
 _SUFFIXES = (".json", ".geojson", ".xml", ".txt", ".csv", ".tsv")
 _KNOWN = "QuPath GeoJSON, Slicer markups, CVAT XML, Label Studio, LabelMe, COCO, YOLO, Pascal VOC or CSV"

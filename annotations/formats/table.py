@@ -17,8 +17,8 @@ from boxnet.annotations.formats.drawing import Entry
 from boxnet.annotations.formats.geometry import is_rectangle, rectangle, spanning
 from boxnet.errors import BoxNetError
 
-Row = dict[str, str]
-Lines = Iterator[tuple[int, list[str]]]
+type Row = dict[str, str]
+type Lines = Iterator[tuple[int, list[str]]]
 
 MAX_TITLE_ROWS = 20
 # Each column's names, the most telling first. Letter case, spaces, punctuation and a unit in brackets do not count.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import shapely
@@ -14,13 +14,11 @@ from boxnet.annotations.contours import cut_out, trace
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, Instances
 
-Window = tuple[int, int, int, int]  # left, top, width, height
+type Window = tuple[int, int, int, int]  # left, top, width, height
 MAX_PIXELS = 4096 * 4096
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 
 
-class Memo(Generic[Key, Value]):
+class Memo[Key, Value]:
     """A function's results by the identity of its argument: hashing every outline for each frame is too slow."""
 
     def __init__(self, function: Callable[[Key], Value]) -> None:

@@ -25,7 +25,7 @@ from boxnet.errors import BoxNetError
 SLIP = 4  # screen pixels that the pointer may move during a click
 GRIP = 7  # screen pixels from a handle within which a drag moves it
 LEGIBLE = 10  # screen pixels across an object, below which its outline is not worth refining
-Edit = Callable[[Callable[[Editor], object]], None]
+type Edit = Callable[[Callable[[Editor], object]], None]
 
 
 class Canvas(QWidget):

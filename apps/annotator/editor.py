@@ -15,8 +15,8 @@ from boxnet.annotations.clicks_file import explain
 from boxnet.apps.annotator.store import Store, is_finished
 from boxnet.errors import BoxNetError
 
-Point = tuple[float, float]
-Selection = tuple[Literal["objects", "regions"], int]  # a list of the annotation, and a position in it
+type Point = tuple[float, float]
+type Selection = tuple[Literal["objects", "regions"], int]  # a list of the annotation, and a position in it
 HISTORY = 1000
 
 

@@ -25,7 +25,7 @@ from boxnet.apps.annotator.session import Session
 from boxnet.errors import BoxNetError
 
 POLL_MS = 40
-Action = Callable[[], object]
+type Action = Callable[[], object]
 
 
 class Panel(QScrollArea):

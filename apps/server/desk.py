@@ -24,7 +24,7 @@ from boxnet.imaging import Image, Instances
 
 logger = logging.getLogger(__name__)
 
-Window = tuple[int, int, int, int]  # left, top, width, height
+type Window = tuple[int, int, int, int]  # left, top, width, height
 
 
 class Desk:
@@ -133,7 +133,7 @@ class Desk:
             raise BoxNetError(f"{image.stem}: the mask is not on the image's grid")
         try:  # Slicer numbers the segments in the order of this list, whatever their "idx"
             labels = [class_name(str(entry["name"])) for entry in params.get("label_info") or ()] or self.labels()
-        except (AttributeError, KeyError, TypeError):
+        except AttributeError, KeyError, TypeError:
             raise BoxNetError(f'{image.stem}: "label_info" must list each class with its "name"') from None
         if pixels.min() < 0 or pixels.max() > len(labels):
             raise BoxNetError(f"{image.stem}: the mask holds values that belong to no named class")

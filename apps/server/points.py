@@ -20,7 +20,7 @@ from boxnet.apps.annotator.store import class_name
 from boxnet.apps.server.view import View
 from boxnet.errors import BoxNetError
 
-Point = tuple[float, float, int]
+type Point = tuple[float, float, int]
 
 MAX_POINTS = 120_000
 _SAME_OBJECT = 4  # clicks in common

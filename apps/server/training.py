@@ -51,7 +51,7 @@ class Models:
         ]
         return max(((file.stat().st_mtime_ns, run) for file, run in weights), default=None)
 
-    def model(self) -> "Model | None":
+    def model(self) -> Model | None:
         if (newest := self.newest()) and newest != self._loaded:
             from boxnet.scripts.model import Model
 
@@ -60,12 +60,12 @@ class Models:
             Thread(target=_load_outliner, args=(model, self._refining), daemon=True).start()
         return self._model
 
-    def outliner(self) -> "Outliner | None":
+    def outliner(self) -> Outliner | None:
         """The model's outliner, once that has loaded."""
         return self._refining.result() if self.model() and self._refining.done() else None
 
 
-def _load_outliner(model: "Model", result: "Future[Outliner]") -> None:
+def _load_outliner(model: Model, result: Future[Outliner]) -> None:
     from boxnet.scripts.outliner import Outliner
 
     try:

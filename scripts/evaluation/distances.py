@@ -71,10 +71,10 @@ class _Objects:
         return np.column_stack(np.unravel_index(pixels, self.shape)) * self.scale
 
     @cached_property
-    def _box_tree(self) -> "scipy.spatial.KDTree":
+    def _box_tree(self) -> scipy.spatial.KDTree:
         return scipy.spatial.KDTree(self.boxes)
 
-    def _reach(self, n: int, other: "_Objects", m: int) -> float:
+    def _reach(self, n: int, other: _Objects, m: int) -> float:
         """How far object ``n`` reaches from ``other``'s object ``m``. A point outside that is nearest to its edge."""
         if (n, m) not in self._reaches:
             pixels = self.pixels[n]
@@ -83,11 +83,11 @@ class _Objects:
             self._reaches[n, m] = reach
         return self._reaches[n, m]
 
-    def hausdorff(self, n: int, other: "_Objects", m: int) -> float:
+    def hausdorff(self, n: int, other: _Objects, m: int) -> float:
         """The Hausdorff distance over all pixels of both objects."""
         return max(self._reach(n, other, m), other._reach(m, self, n))
 
-    def least_hausdorff(self, n: int, other: "_Objects") -> float:
+    def least_hausdorff(self, n: int, other: _Objects) -> float:
         """The distance to the nearest of ``other``. None is nearer than the sides of the two bounding boxes are."""
         box, tree = self.boxes[n], other._box_tree
         least = self.hausdorff(n, other, tree.query(box, p=np.inf)[1])

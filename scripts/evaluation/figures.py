@@ -12,8 +12,8 @@ from boxnet.scripts.evaluation.overlap import Tally
 
 RESAMPLES = 2000
 COUNTS = ("true_objects", "predicted_objects", "found", "missed", "false_detections", "wrong_class")
-Figures = dict[str, float]  # nan where undefined
-Formula = Callable[[Mapping[str, float]], Figures]
+type Figures = dict[str, float]  # nan where undefined
+type Formula = Callable[[Mapping[str, float]], Figures]
 
 
 @dataclass

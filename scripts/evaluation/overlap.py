@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Tally = dict[str, float]  # counts that add up over images
+type Tally = dict[str, float]  # counts that add up over images
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Overlap:
     shared: np.ndarray
 
     @classmethod
-    def of(cls, truth: np.ndarray, predicted: np.ndarray) -> "Overlap":
+    def of(cls, truth: np.ndarray, predicted: np.ndarray) -> Overlap:
         """The table of two arrays of ids, with 0 for background."""
         if truth.shape != predicted.shape:
             raise ValueError(f"shapes differ: {truth.shape} and {predicted.shape}")
@@ -44,7 +44,7 @@ class Overlap:
         """The pixels in either object of each pair."""
         return self.true_area[self.true] + self.predicted_area[self.predicted] - self.shared
 
-    def flipped(self) -> "Overlap":
+    def flipped(self) -> Overlap:
         """The same table with truth and prediction exchanged."""
         return Overlap(self.predicted_area, self.true_area, self.predicted, self.true, self.shared)
 

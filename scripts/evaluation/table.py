@@ -35,7 +35,7 @@ _PER_CLASS = (
     *("mean_dice", "pixel_f1", "object_f1", "object_dice", "hd95", "surface_dice"),
     *("clicks_score", "detection_f1", "click_distance", "true_objects"),
 )
-Rows = list[list[str]]
+type Rows = list[list[str]]
 
 
 def format_table(result: Mapping[str, Any]) -> str:
@@ -43,7 +43,7 @@ def format_table(result: Mapping[str, Any]) -> str:
     blocks = [f"{result['images']} image{'s' * (result['images'] != 1)}, against {result['truth']}"]
     for rows in tables(result).values():
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+        lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)] for row in rows)
         blocks.append("\n".join("  ".join(line).rstrip() for line in lines))
     if result.get("missing"):
         blocks.append("No prediction, so counted as missed: " + ", ".join(result["missing"]))

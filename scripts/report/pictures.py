@@ -19,7 +19,7 @@ _CLICKS, _CHOSEN, _MASK = (255, 221, 0), (255, 64, 96), (0, 229, 255)
 _PALETTE = np.array(
     [_MASK, (118, 255, 3), (255, 145, 0), (68, 138, 255), (255, 238, 88), (29, 233, 182), (255, 82, 82)], np.uint8
 )
-ReadIds = Callable[[int, int, int, int], np.ndarray]
+type ReadIds = Callable[[int, int, int, int], np.ndarray]
 
 
 def make_strip(

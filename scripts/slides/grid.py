@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from boxnet.imaging import Image
 
-Area = tuple[range, range]  # rows and columns
-Read = Callable[[Area], np.ndarray]
+type Area = tuple[range, range]  # rows and columns
+type Read = Callable[[Area], np.ndarray]
 
 BLOCK = 2048  # the side of the largest piece of a source that is held at once
 
@@ -67,7 +67,7 @@ def resample(
         return read(area).astype(np.float32)
 
     def block(part: Area) -> np.ndarray:
-        (rows, down), (columns, across) = map(_weights, part, ratios, origin, shape, (average, average))
+        (rows, down), (columns, across) = map(_weights, part, ratios, origin, shape, (average, average), strict=True)
         values = read((rows, columns)).astype(np.float32, copy=False)
         for weights in down, across:
             values = (weights @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:]).swapaxes(0, 1)

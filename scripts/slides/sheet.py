@@ -43,7 +43,7 @@ class Sheet:
     def read(self, area: Area) -> np.ndarray:
         """Any rows and columns, which may have a step."""
         values = np.zeros([len(span) for span in area], self.dtype)
-        for (rows, y, to_y), (columns, x, to_x) in product(*map(_overlaps, area, self.spans)):
+        for (rows, y, to_y), (columns, x, to_x) in product(*map(_overlaps, area, self.spans, strict=True)):
             if (rows, columns) in self._stored:
                 values[to_y, to_x] = self._tile((rows, columns))[y, x]
         return values

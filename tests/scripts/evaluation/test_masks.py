@@ -17,7 +17,9 @@ def blocks(random, shape):
     ids = np.zeros(shape, np.int32)
     for _ in range(random.integers(7)):
         corner = random.integers(shape)
-        ids[tuple(map(slice, corner, corner + random.integers(1, 7, len(shape))))] = random.choice([1, 2, 3, 9, 70000])
+        ids[tuple(map(slice, corner, corner + random.integers(1, 7, len(shape)), strict=True))] = random.choice(
+            [1, 2, 3, 9, 70000]
+        )
     return ids
 
 
