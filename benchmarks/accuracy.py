@@ -35,7 +35,7 @@ from experiments import (
 
 from boxnet.imaging import find_images, open_image
 from boxnet.scripts.evaluation import score
-from boxnet.scripts.training import STEPS
+from boxnet.training.stages import STEPS
 
 type Runs = dict[str, Callable[[], Figures]]
 

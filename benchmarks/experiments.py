@@ -15,12 +15,12 @@ import peers
 
 from boxnet.annotations import Annotation, Region, find_clicks, read_clicks, write_clicks
 from boxnet.annotations.simulation import simulate_clicks
+from boxnet.datasets.planes import make_plane
 from boxnet.graphsearch import GradientCost, GraphSearch, paint
 from boxnet.imaging import display, find_images, open_image, read_mask
+from boxnet.outputs.results import Results
 from boxnet.scripts import Model, Outliner, evaluate, fit, label, predict
 from boxnet.scripts.evaluation import score
-from boxnet.scripts.planes import make_plane
-from boxnet.scripts.results import Results
 
 type Figures = dict[str, Any]
 KEYS = ("pixel_f1", "mean_iou", "object_f1", "object_dice", "mean_dice")

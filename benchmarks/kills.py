@@ -22,8 +22,10 @@ from typing import Any
 import torch
 
 from boxnet.graphsearch.medial import load_itk
-from boxnet.scripts import cli, refinement, training  # noqa: F401 - loaded once, for every fork
+from boxnet.scripts import cli
 from boxnet.scripts.demo import write_generated
+from boxnet.training import refinement  # noqa: F401 - loaded once, for every fork
+from boxnet.training import stages as training
 
 UNCOMPARED = ("work", "report.html")  # what a run needs only to go on, and a page that states its time
 

@@ -22,12 +22,12 @@ import torch
 from experiments import DataSet, remembered
 
 from boxnet.annotations import read_clicks
+from boxnet.configs import CONFIGS, parse
+from boxnet.datasets.cache import ArrayCache
+from boxnet.datasets.samplers import pack
 from boxnet.imaging import display, find_images, open_image
 from boxnet.networks import pick_device
 from boxnet.scripts import ImageFiles, Model, Outliner, Predictor, Study, evaluate
-from boxnet.scripts.batches import pack
-from boxnet.scripts.configs import CONFIGS, parse
-from boxnet.scripts.store import Store
 from boxnet.transforms import BoxLabels
 
 STEPS = 120
@@ -74,7 +74,7 @@ def training(data: DataSet, device: str) -> dict[str, float]:
         return timed(trainer.run)
 
     with study.open():
-        labels, planes = Store(study.work("labels") / "labels.bin"), [plane for _, plane in study.planes]
+        labels, planes = ArrayCache(study.work("labels") / "labels.bin"), [plane for _, plane in study.planes]
         labels.write(pack(BoxLabels().draw(plane.window.size[::-1], plane.annotation)) for plane in planes)
         centres = {
             n: np.reshape([shape.tilted_box.centre for shape in plane.annotation.objects], (-1, 2))

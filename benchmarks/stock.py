@@ -15,8 +15,8 @@ from torch.nn import functional
 from boxnet.imaging import find_images, open_image
 from boxnet.networks import ResidualUNet
 from boxnet.networks.weights import load_weights
+from boxnet.outputs.results import Results
 from boxnet.scripts import Model, Plan
-from boxnet.scripts.results import Results
 
 BATCH = 8
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxnet.graphsearch.geometry import outward_normals, perimeter, resample, smooth
-from boxnet.graphsearch.guess import Guess
 from boxnet.graphsearch.medial import before_medial_axis, signed_distance
+from boxnet.graphsearch.prior import Prior
 
 OFFSETS = np.arange(28) - 13.5  # of a column's nodes, in samples from its foot
 COLUMN_SPACING = 2.5  # samples
@@ -31,16 +31,16 @@ class Columns:
     allowed: np.ndarray
 
     @classmethod
-    def along(cls, start: np.ndarray, guess: Guess, neighbours: Sequence[np.ndarray] = ()) -> Columns:
+    def along(cls, start: np.ndarray, prior: Prior, neighbours: Sequence[np.ndarray] = ()) -> Columns:
         """Columns across the ring ``start`` that neither cross nor enter the rings of ``neighbours``."""
-        count = int(np.clip(perimeter(start) / guess.step / COLUMN_SPACING, 16, 1000))
+        count = int(np.clip(perimeter(start) / prior.step / COLUMN_SPACING, 16, 1000))
         feet = smooth(resample(start, 4 * count), 3)[::4]
-        strides = outward_normals(smooth(feet, 1.5)) * guess.step
+        strides = outward_normals(smooth(feet, 1.5)) * prior.step
         nodes = feet[:, None] + strides[:, None] * OFFSETS[:, None]
-        own, others = guess.fill([feet]), np.zeros(guess.grid_shape, bool)
+        own, others = prior.fill([feet]), np.zeros(prior.grid_shape, bool)
         for ring in neighbours:
-            others |= guess.fill([ring])
-        distances = [guess.at(signed_distance(mask), nodes) for mask in (own, others & ~own)]
+            others |= prior.fill([ring])
+        distances = [prior.at(signed_distance(mask), nodes) for mask in (own, others & ~own)]
         return cls(feet, strides, _uncrossed(feet, strides, before_medial_axis(distances[0], distances[1], OFFSETS)))
 
     @property

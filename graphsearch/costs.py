@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from boxnet.graphsearch.columns import OFFSETS, STRIP_ALONG, Columns, strip_points
 from boxnet.graphsearch.geometry import contours, sample
-from boxnet.graphsearch.guess import OUTLINE_ERROR, Guess
+from boxnet.graphsearch.prior import OUTLINE_ERROR, Prior
 
 # (strips, along, across, channels) of pixels to (strips, along) logits of where the boundary crosses.
 type Locator = Callable[[np.ndarray], np.ndarray]
@@ -21,21 +21,21 @@ SURE = 4.0  # log-odds beyond which the rough network is not believed any more f
 class Cost(Protocol):
     """The part of a search that can be swapped."""
 
-    def candidates(self, guess: Guess, neighbours: Sequence[Guess]) -> list[np.ndarray]:
+    def candidates(self, prior: Prior, neighbours: Sequence[Prior]) -> list[np.ndarray]:
         """Rings of rough masks, of which the one that best matches the box becomes the starting boundary."""
 
-    def __call__(self, guess: Guess, columns: Columns) -> np.ndarray:
+    def __call__(self, prior: Prior, columns: Columns) -> np.ndarray:
         """The cost of each node, (columns, nodes), on the scale of a negative log-probability."""
 
 
 class GradientCost:
     """The paper's: start from the rough mask as it is, and seek the strongest gradient along each column."""
 
-    def candidates(self, guess: Guess, neighbours: Sequence[Guess]) -> list[np.ndarray]:
-        return guess.scene.rough_masks(guess.box.corners)
+    def candidates(self, prior: Prior, neighbours: Sequence[Prior]) -> list[np.ndarray]:
+        return prior.scene.rough_masks(prior.box.corners)
 
-    def __call__(self, guess: Guess, columns: Columns) -> np.ndarray:
-        strength = np.linalg.norm(np.gradient(sample(guess.scene.image, columns.nodes), axis=1), axis=-1)
+    def __call__(self, prior: Prior, columns: Columns) -> np.ndarray:
+        strength = np.linalg.norm(np.gradient(sample(prior.scene.image, columns.nodes), axis=1), axis=-1)
         return -10 * strength / (strength.max(1).mean() + 1e-9)
 
 
@@ -53,31 +53,31 @@ class LearnedCost:
     ) -> None:
         self.locator, self.region_weight, self.boundary_weight = locator, region_weight, boundary_weight
 
-    def candidates(self, guess: Guess, neighbours: Sequence[Guess]) -> list[np.ndarray]:
+    def candidates(self, prior: Prior, neighbours: Sequence[Prior]) -> list[np.ndarray]:
         """Pixel by pixel, regions overrule the outline where it is unsure. That opens bays too deep for columns."""
-        points = guess.grid
-        gaps = guess.gaps(points)
-        z = guess.distance(points) / guess.spread(gaps)
+        points = prior.grid
+        gaps = prior.gaps(points)
+        z = prior.distance(points) / prior.spread(gaps)
         odds = np.minimum(np.sign(z) * (_heavy_tailed(z) + 1.2 * np.minimum(np.abs(z), 1)), 2)
         for other in neighbours:
             odds -= 0.7 * (other.distance(points) / (OUTLINE_ERROR * other.box.diameter) + 1).clip(0, 4)
-        inside, core = region_odds(guess, points, gaps)
+        inside, core = region_odds(prior, points, gaps)
         odds += self.region_weight * (inside + 0.6 * (core + 1).clip(-3, 0))
-        odds = np.minimum(odds, 1 - 3 * guess.box.excess(points) / guess.step)
+        odds = np.minimum(odds, 1 - 3 * prior.box.excess(points) / prior.step)
         fine = cv2.resize(odds.astype(np.float32), None, fx=3, fy=3)
-        return [guess.from_grid((ring - 1) / 3) for ring in contours(fine > 0)]
+        return [prior.from_grid((ring - 1) / 3) for ring in contours(fine > 0)]
 
-    def __call__(self, guess: Guess, columns: Columns) -> np.ndarray:
+    def __call__(self, prior: Prior, columns: Columns) -> np.ndarray:
         nodes = columns.nodes
-        gaps, inset = guess.gaps(nodes), guess.scene.inset(nodes) / guess.step
-        spread = guess.spread(gaps)
+        gaps, inset = prior.gaps(nodes), prior.scene.inset(nodes) / prior.step
+        spread = prior.spread(gaps)
         # Objects fall short of their outline more often, and by more, than they pass it.
-        z = (guess.distance(nodes) - 0.2 * (spread - spread.min())) / np.hypot(spread, guess.step / 2)
+        z = (prior.distance(nodes) - 0.2 * (spread - spread.min())) / np.hypot(spread, prior.step / 2)
         cost = _heavy_tailed(np.where(z < 0, z / 0.7, z))
-        inside = np.where(inset < 0, 0, region_odds(guess, nodes, gaps)[0])
+        inside = np.where(inset < 0, 0, region_odds(prior, nodes, gaps)[0])
         cost -= 0.18 * self.region_weight * (inside.cumsum(1) - inside / 2)
         if self.locator is not None:
-            logits = self.locator(sample(guess.scene.image, strip_points(columns.feet, columns.strides)))
+            logits = self.locator(sample(prior.scene.image, strip_points(columns.feet, columns.strides)))
             # Blurred and given a floor: the network is surer on its training points than it should be between them.
             chance = gaussian_filter1d(softmax(logits[:, np.isin(STRIP_ALONG, OFFSETS)], axis=1), 1.5)
             surprise = -np.log(chance + 0.002)
@@ -86,22 +86,22 @@ class LearnedCost:
         return cost
 
 
-def region_odds(guess: Guess, points: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def region_odds(prior: Prior, points: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rough network's log-odds of object, corrected for this object, and of core.
 
     Near a click they are shifted towards zero there. Far from all clicks they are lowered: the network learned from
     outlines, which span bays, so it gives a bay even odds and only the object itself high ones.
     """
-    evidence = guess.scene.evidence
+    evidence = prior.scene.evidence
     if evidence is None:
         return np.zeros(points.shape[:-1]), np.zeros(points.shape[:-1])
     inside, core = np.moveaxis(sample(evidence, points), -1, 0)
-    if guess.shape.box is None and len(guess.points):  # a plain box has its points from these same odds
-        errors = sample(evidence, guess.points)[:, 0].clip(-SURE, SURE)
-        nearness = np.exp(-0.5 * (gaps / (0.4 * guess.box.diameter)) ** 2)
+    if prior.shape.box is None and len(prior.points):  # a plain box has its points from these same odds
+        errors = sample(evidence, prior.points)[:, 0].clip(-SURE, SURE)
+        nearness = np.exp(-0.5 * (gaps / (0.4 * prior.box.diameter)) ** 2)
         inside = inside - 0.95 * np.tensordot(errors, nearness, 1) / (nearness.sum(0) + 0.1)
-    away = np.minimum(gaps.min(0, initial=np.inf) / guess.scene.typical, 1) ** 2
-    return (inside - 0.6 * guess.strength * away).clip(-SURE, SURE), core
+    away = np.minimum(gaps.min(0, initial=np.inf) / prior.scene.typical, 1) ** 2
+    return (inside - 0.6 * prior.strength * away).clip(-SURE, SURE), core
 
 
 def _heavy_tailed(z: np.ndarray) -> np.ndarray:

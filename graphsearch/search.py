@@ -11,8 +11,8 @@ from boxnet.graphsearch.boundary import Boundary
 from boxnet.graphsearch.columns import Columns
 from boxnet.graphsearch.costs import Cost
 from boxnet.graphsearch.geometry import lengths, pull, smooth
-from boxnet.graphsearch.guess import Guess, guesses, neighbours
 from boxnet.graphsearch.matching import match
+from boxnet.graphsearch.prior import Prior, make_priors, neighbours
 from boxnet.graphsearch.scene import Scene
 from boxnet.graphsearch.solver import optimal_boundary
 from boxnet.graphsearch.trust import click_misfit, confidence
@@ -54,51 +54,51 @@ class GraphSearch:
 
     def __call__(self, scene: Scene, shapes: Sequence[Shape], only: Collection[int] | None = None) -> list[Boundary]:
         """The boundary of each shape, or of those at the positions ``only``. Polygons come back as they are."""
-        objects = guesses(shapes, scene)
+        objects = make_priors(shapes, scene)
         near = neighbours(objects)
         wanted = range(len(objects)) if only is None else only
         starts = {n: self._start(objects[n], [objects[other] for other in near[n]]) for n in wanted}
         rings = {n: start for n, start in starts.items() if start is not None}
         found = []
         for n in wanted:
-            guess, others = objects[n], [rings.get(other, objects[other].rings[0]) for other in near[n]]
-            boundary = self._search(guess, rings[n], others) if n in rings else Boundary.outline(guess.shape)
-            found.append(replace(boundary, misfit=click_misfit(guess, [objects[other] for other in near[n]])))
+            prior, others = objects[n], [rings.get(other, objects[other].rings[0]) for other in near[n]]
+            boundary = self._search(prior, rings[n], others) if n in rings else Boundary.outline(prior.shape)
+            found.append(replace(boundary, misfit=click_misfit(prior, [objects[other] for other in near[n]])))
         return found
 
-    def _start(self, guess: Guess, near: Sequence[Guess]) -> np.ndarray | None:
-        if guess.exact:
+    def _start(self, prior: Prior, near: Sequence[Prior]) -> np.ndarray | None:
+        if prior.exact:
             return None
-        ring = match(guess.box, self.cost.candidates(guess, near), self.min_iou)
-        return guess.rings[0] if ring is None and self.refine_unmatched else ring
+        ring = match(prior.box, self.cost.candidates(prior, near), self.min_iou)
+        return prior.rings[0] if ring is None and self.refine_unmatched else ring
 
-    def _search(self, guess: Guess, start: np.ndarray, near: Sequence[np.ndarray]) -> Boundary:
-        columns = Columns.along(start, guess, near)
-        cost = self.cost(guess, columns) + self._constraints(guess, columns)
+    def _search(self, prior: Prior, start: np.ndarray, near: Sequence[np.ndarray]) -> Boundary:
+        columns = Columns.along(start, prior, near)
+        cost = self.cost(prior, columns) + self._constraints(prior, columns)
         chosen = optimal_boundary(cost, self.max_step, self.stiffness)
         # The mean of each column, given its neighbours' nodes, falls between nodes and hedges between two edges.
         nodes = np.arange(cost.shape[1])
         steps = np.abs([nodes - np.roll(chosen, shift)[:, None] for shift in (1, -1)])
         chance = softmax(-1.5 * (cost + self.stiffness * (steps**2).sum(0)), axis=1)
         positions = smooth(chance @ nodes, 0.8)
-        ring = self._within_limits(guess, columns.ring(positions - PIXEL_CORNER * guess.scene.pixel / guess.step))
-        return Boundary([ring], confidence(guess, ring))
+        ring = self._within_limits(prior, columns.ring(positions - PIXEL_CORNER * prior.scene.pixel / prior.step))
+        return Boundary([ring], confidence(prior, ring))
 
-    def _constraints(self, guess: Guess, columns: Columns) -> np.ndarray:
+    def _constraints(self, prior: Prior, columns: Columns) -> np.ndarray:
         """Costs that keep a boundary short of the medial axis, in the box, and on the extreme points."""
-        nodes, slack = columns.nodes, np.hypot(self.tolerance * guess.scene.pixel, 0.3 * guess.step)
+        nodes, slack = columns.nodes, np.hypot(self.tolerance * prior.scene.pixel, 0.3 * prior.step)
         cost = FORBIDDEN * ~columns.allowed
-        cost += np.minimum(0.5 * (np.maximum(guess.box.excess(nodes), 0) / slack) ** 2, FORBIDDEN)
-        for point in guess.points if guess.shape.clicks else ():
+        cost += np.minimum(0.5 * (np.maximum(prior.box.excess(nodes), 0) / slack) ** 2, FORBIDDEN)
+        for point in prior.points if prior.shape.clicks else ():
             gaps = np.where(columns.allowed, lengths(nodes - point), 1e6)
             column = gaps.min(1).argmin()
             cost[column] += FORBIDDEN * (gaps[column] > gaps[column].min() + slack)
         return cost
 
-    def _within_limits(self, guess: Guess, ring: np.ndarray) -> np.ndarray:
+    def _within_limits(self, prior: Prior, ring: np.ndarray) -> np.ndarray:
         """Columns lie a few pixels apart and are smoothed, so the tolerance is enforced on the finished ring too."""
-        box, tolerance = guess.box, self.tolerance * guess.scene.pixel
-        ring = ring.clip(-0.5, guess.scene.size - 0.5)
-        if guess.shape.clicks and box.extremes is not None:
+        box, tolerance = prior.box, self.tolerance * prior.scene.pixel
+        ring = ring.clip(-0.5, prior.scene.size - 0.5)
+        if prior.shape.clicks and box.extremes is not None:
             ring = pull(ring, box.extremes, tolerance)
         return (ring @ box.axes.T).clip(box.low - tolerance, box.high + tolerance) @ box.axes

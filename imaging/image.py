@@ -57,11 +57,13 @@ class Image(ABC):
         modality: "CT", "MR", "US" and so on, where the file says.
         is_lossy: whether compression has changed the values.
         is_turned: whether an EXIF or TIFF orientation tag turns or mirrors the stored pixels.
+        channel_names: one for each channel, where the file states them; else empty.
     """
 
     is_slide = False
     is_lossy = False
     is_turned = False
+    channel_names: tuple[str, ...] = ()
     mask_suffix = ".png"
 
     def __init__(
@@ -101,6 +103,11 @@ class Image(ABC):
     @property
     def is_volume(self) -> bool:
         return self.depth > 1
+
+    @property
+    def is_colour(self) -> bool:
+        """Whether the channels are the red, green and blue of a picture, and not separate stains or sequences."""
+        return self.channels == 3
 
     def read(self) -> np.ndarray:
         """The real values, all finite, as (slices, rows, columns, channels). The array is kept, and is read-only."""

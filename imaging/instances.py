@@ -13,11 +13,16 @@ class Instances:
         ids: integers, with shape (slices, rows, columns).
         classes: the class index of each id; entry 0 is 0.
         confidence: of each id, from 0 to 1; entry 0 is unused.
+        parents: for each id, that of the object within which it lies, or 0. None if no object lies within another.
+        open_ended: for each id, whether the object may go on past the last slice on which it is known, so that its
+            volume is unknown. None if all are whole.
     """
 
     ids: np.ndarray
     classes: np.ndarray
     confidence: np.ndarray
+    parents: np.ndarray | None = None
+    open_ended: np.ndarray | None = None
 
     def class_map(self) -> np.ndarray:
         """The class index of every pixel."""

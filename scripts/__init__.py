@@ -7,19 +7,19 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    "batches": ["Crops", "Strips"],
-    "commands": ["check", "fit", "label", "predict", "score"],
     "configs": ["check_settings", "run_stages"],
-    "evaluation": ["evaluate"],
-    "importing": ["import_annotations"],
-    "model": ["Model"],
-    "outliner": ["Outliner"],
+    "datasets.plan": ["Plan"],
+    "datasets.samplers": ["Crops", "Strips"],
+    "inference.model": ["Model"],
+    "inference.outliner": ["Outliner"],
+    "inference.prediction": ["ImageFiles", "Predictor"],
     "parallel": ["join_processes"],
-    "plan": ["Plan"],
-    "prediction": ["ImageFiles", "Predictor"],
-    "refinement": ["RefineStage"],
-    "study": ["Study"],
-    "training": ["FineStage", "RoughStage", "default_steps"],
+    "scripts.commands": ["check", "fit", "label", "predict", "score"],
+    "scripts.evaluation": ["evaluate"],
+    "scripts.importing": ["import_annotations"],
+    "training.refinement": ["RefineStage"],
+    "training.stages": ["FineStage", "RoughStage", "default_steps"],
+    "training.study": ["Study"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -28,4 +28,4 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"boxnet.{_HOMES[name]}"), name)

@@ -10,7 +10,7 @@ from typing import Any
 
 from boxnet import __version__
 from boxnet.errors import BoxNetError, cause_of
-from boxnet.scripts.settings import as_spacing
+from boxnet.settings import as_spacing
 
 
 def _whole(least: int) -> Callable[[str], int]:
@@ -89,7 +89,7 @@ _COMMANDS = {
     "annotate": (
         "boxnet.apps.annotator:annotate",
         "six clicks an object, in napari",
-        "images clicks --run --review --label --spacing --training-spacing",
+        "images clicks --run --review --label --spacing --training-spacing --device",
     ),
     "import": (
         "boxnet.scripts:import_annotations",
@@ -121,7 +121,7 @@ _COMMANDS = {
     "serve": (
         "boxnet.apps.server:serve",
         "the MONAI Label server",
-        "images --clicks --run --port --host --steps --encoder --label --training-spacing",
+        "images --clicks --run --port --host --steps --encoder --label --training-spacing --device",
     ),
 }
 

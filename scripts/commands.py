@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from boxnet.datasets.cases import NO_BACKGROUND, describe, has_background, load_cases
 from boxnet.errors import BoxNetError
-from boxnet.scripts.cases import NO_BACKGROUND, describe, has_background, load_cases
-from boxnet.scripts.progress import say
-from boxnet.scripts.settings import as_path, as_spacing
+from boxnet.progress import say
+from boxnet.settings import as_path, as_spacing
 
 type Location = str | Path
 RECIPES = ("default", "paper")
@@ -50,7 +50,7 @@ def fit(
 
 def predict(run: Location, images: Location, *, out: Location, **settings: Any) -> Path:
     """Segment images with a RUN or a bundle, and return the folder of masks. Settings are ids of inference.yaml."""
-    from boxnet.scripts.model import find_bundle
+    from boxnet.inference.model import find_bundle
 
     bundle = find_bundle(run)
     places = {"bundle_root": bundle, "dataset_dir": Path(images), "output_dir": Path(out)}
@@ -76,7 +76,7 @@ def _train(
     config: Location | Sequence[Location] = (),
     **settings: Any,
 ) -> None:
-    from boxnet.scripts.configs import CONFIGS
+    from boxnet.configs import CONFIGS
 
     if recipe not in RECIPES:
         raise BoxNetError(f"recipe {recipe!r}: choose {' or '.join(RECIPES)}")
@@ -89,6 +89,6 @@ def _train(
 
 
 def _run(files: Sequence[Path], settings: Mapping[str, Any]) -> None:
-    from boxnet.scripts.configs import evaluate, parse
+    from boxnet.configs import evaluate, parse
 
     evaluate(parse(files, settings), "run")

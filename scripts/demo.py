@@ -11,11 +11,11 @@ from boxnet.annotations import fill, write_clicks
 from boxnet.annotations.simulation import simulate_clicks
 from boxnet.errors import BoxNetError
 from boxnet.files import atomic
+from boxnet.folder import claim
 from boxnet.imaging import Instances
+from boxnet.progress import say
 from boxnet.scripts.commands import fit, predict
 from boxnet.scripts.evaluation import evaluate
-from boxnet.scripts.folder import claim
-from boxnet.scripts.progress import say
 
 SHAPE = (176, 224)  # rows, columns
 

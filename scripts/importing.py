@@ -11,7 +11,7 @@ from boxnet.annotations.formats.album import Album, own_name
 from boxnet.annotations.formats.sources import SourceReader, find_sources
 from boxnet.errors import BoxNetError
 from boxnet.imaging import find_images
-from boxnet.scripts.progress import track
+from boxnet.progress import track
 
 MAX_ERROR_LINES = 10
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from boxnet.annotations.clicks_file import write_clicks_folder
 from boxnet.annotations.simulation import Kind, annotate_mask
 from boxnet.imaging import MaskKind, find_images, read_mask
-from boxnet.scripts.progress import track
+from boxnet.progress import track
 
 
 def simulate(

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from boxnet.datasets.cache import ArrayCache
+from boxnet.datasets.cases import Case, describe
 from boxnet.files import write_json
+from boxnet.folder import read_record
 from boxnet.graphsearch import paint
 from boxnet.imaging import display
-from boxnet.scripts.boundaries import read_boundaries
-from boxnet.scripts.cases import Case, describe
+from boxnet.inference.boundaries import read_boundaries
+from boxnet.inference.model import Model
+from boxnet.outputs.results import Results
+from boxnet.progress import say, track
 from boxnet.scripts.evaluation import Scores, pool_clicks, score_clicks
 from boxnet.scripts.evaluation.figures import total
 from boxnet.scripts.evaluation.output import headline, report_tables, worst_images
-from boxnet.scripts.folder import read_record
-from boxnet.scripts.model import Model
-from boxnet.scripts.progress import say, track
 from boxnet.scripts.report import Figure, Fix, Report, Strip, draw_fix, write_report
-from boxnet.scripts.results import Results
-from boxnet.scripts.review import Entry, ranked
-from boxnet.scripts.store import Store
-from boxnet.scripts.study import Study
+from boxnet.training.review import Entry, ranked
+from boxnet.training.study import Study
 from boxnet.transforms import BoxLabels
 
 _CURVES = {"rough": "Rough network", "refine": "Boundary network", "fine": "Fine network"}
@@ -107,7 +107,7 @@ def _strip(study: Study, case: Case, model: Model | None) -> Strip:
     refined = [found[position].moved(window.inward) for position in plane.positions]
     stages = {"Box labels": np.where(weight > 0, label, -1)}
     if study.has_rough:
-        stages["Rough mask"] = Store(study.work("refine") / "evidence.bin")[number][..., 0] > 0
+        stages["Rough mask"] = ArrayCache(study.work("refine") / "evidence.bin")[number][..., 0] > 0
     stages["Refined mask"] = paint(refined, annotation.instance_ids(), label.shape)
     if model:
         stages["Prediction"] = model.instances.separate(model.network(study.pixels[number][None])).ids[0]

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,23 @@ def contents():
         return {path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
     return digests
+
+
+@pytest.fixture
+def own(generated, tmp_path):
+    """A copy of three generated images, with their masks and clicks, that a test may change."""
+    return shutil.copytree(generated, tmp_path / "own", ignore=shutil.ignore_patterns("generated_0[3-9].*"))
+
+
+@pytest.fixture
+def fit_own(own, quick, tmp_path):
+    """A function that runs ``fit``, or another such command, on ``own`` and returns the RUN."""
+
+    def run(command=None, out=tmp_path / "run", **settings):
+        from boxnet.scripts import fit
+
+        command = command or fit
+        command(own / "images", None if "masks" in settings else own / "clicks", out=out, **quick | settings)
+        return out
+
+    return run

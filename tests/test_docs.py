@@ -10,8 +10,8 @@ import pytest
 from monai import bundle
 
 import boxnet.scripts
+from boxnet.configs import CONFIGS
 from boxnet.scripts import cli
-from boxnet.scripts.configs import CONFIGS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

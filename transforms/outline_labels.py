@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from boxnet.annotations import Annotation
 from boxnet.annotations.raster import bounds, centres, fill_within
 from boxnet.graphsearch import Scene
-from boxnet.graphsearch.guess import guesses
+from boxnet.graphsearch.prior import make_priors
 from boxnet.transforms.labels import (
     UNBALANCED,
     Labels,
@@ -35,22 +35,22 @@ class OutlineLabels(LabelTransform):
         label, core = np.zeros(shape, np.int32), np.zeros(shape, bool)
         chance, clicked, count = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
         known, scene = known_area(shape, annotation), Scene(np.empty((*shape, 0)), typical)
-        for guess in sorted(guesses(annotation.objects, scene), key=lambda guess: -guess.box.diameter):
-            box = guess.box
+        for prior in sorted(make_priors(annotation.objects, scene), key=lambda prior: -prior.box.diameter):
+            box = prior.box
             window = bounds(box.corners, shape, 3)
-            points, inside = centres(window), fill_within(guess.rings, window)
-            distance, excess = guess.distance(points), box.excess(points)
-            if guess.exact:
+            points, inside = centres(window), fill_within(prior.rings, window)
+            distance, excess = prior.distance(points), box.excess(points)
+            if prior.exact:
                 chance[window] = np.maximum(chance[window], inside)
             else:
-                gaps = guess.gaps(points)
-                spread = guess.spread(gaps, click_error=0.2)  # sharper than for one object: slips average out
+                gaps = prior.gaps(points)
+                spread = prior.spread(gaps, click_error=0.2)  # sharper than for one object: slips average out
                 chance[window] = np.maximum(chance[window], ndtr(distance / spread) * (excess < 0.3))
                 reach = CLICK_REACH * np.sqrt(typical * box.diameter) + 0.5
                 clicked[window] = np.maximum(clicked[window], np.exp(-0.5 * (gaps.min(0, initial=1e6) / reach) ** 2))
-            label[window][inside] = self.class_of(guess.shape)
+            label[window][inside] = self.class_of(prior.shape)
             core[window] |= inside & (distance > core_depth(distance.max(), typical))
-            count[window] += inside & (guess.shape.group is None)
+            count[window] += inside & (prior.shape.group is None)
         weight = np.maximum((2 * chance - 1) ** 2, clicked) * (1 + (CLICK_WEIGHT - 1) * clicked)
         return Labels(label, core & (count < 2), weight * np.maximum(known, UNBALANCED * (label > 0)))
 

@@ -39,8 +39,8 @@ class Assistant:
     """
 
     def __init__(self, run: Path, training_spacing: Sequence[float] | None = None) -> None:
-        from boxnet.scripts.model import Model
-        from boxnet.scripts.outliner import Outliner
+        from boxnet.inference.model import Model
+        from boxnet.inference.outliner import Outliner
 
         self.model = Model.load(run.absolute(), training_spacing=training_spacing)
         self.news: SimpleQueue[str] = SimpleQueue()

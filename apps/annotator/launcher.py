@@ -11,7 +11,7 @@ from boxnet.apps.annotator import wording
 from boxnet.apps.annotator.panel import Panel
 from boxnet.apps.annotator.session import Session
 from boxnet.errors import BoxNetError
-from boxnet.scripts.settings import as_spacing
+from boxnet.settings import as_spacing
 
 
 class Launcher(QStackedWidget):

@@ -22,7 +22,7 @@ from boxnet.apps.server.uploads import PrivateSessions, is_upload, open_upload, 
 from boxnet.apps.server.view import View
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, stem
-from boxnet.scripts.settings import as_spacing
+from boxnet.settings import as_spacing
 
 MAX_REGION = 8192 * 8192  # pixels in one request for polygons
 _OPTIONS = ("clicks", "run", "steps", "encoder", "labels", "training_spacing", "images")

@@ -26,8 +26,8 @@ from boxnet.apps.server.study import Study
 from boxnet.errors import BoxNetError
 
 if TYPE_CHECKING:
-    from boxnet.scripts.model import Model
-    from boxnet.scripts.outliner import Outliner
+    from boxnet.inference.model import Model
+    from boxnet.inference.outliner import Outliner
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Models:
 
     def model(self) -> Model | None:
         if (newest := self.newest()) and newest != self._loaded:
-            from boxnet.scripts.model import Model
+            from boxnet.inference.model import Model
 
             model = Model.load(newest[1], training_spacing=self._training_spacing)
             self._model, self._loaded, self._refining = model, newest, Future()
@@ -66,7 +66,7 @@ class Models:
 
 
 def _load_outliner(model: Model, result: Future[Outliner]) -> None:
-    from boxnet.scripts.outliner import Outliner
+    from boxnet.inference.outliner import Outliner
 
     try:
         result.set_result(Outliner(model))

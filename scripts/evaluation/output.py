@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from boxnet.datasets.cases import file_digest
 from boxnet.errors import BoxNetError
 from boxnet.files import write_json
+from boxnet.folder import digest
 from boxnet.imaging import Image
 from boxnet.imaging.image import MAX_PIXELS
-from boxnet.scripts.cases import file_digest
+from boxnet.outputs.tables import write_csv
 from boxnet.scripts.evaluation.folders import MaskFolder
 from boxnet.scripts.evaluation.table import NAMES, number, span, tables, title
 from boxnet.scripts.evaluation.truth import ClicksTruth, MaskTruth
-from boxnet.scripts.folder import digest
 from boxnet.scripts.report import Figure, Fix, Report, Strip, Table, draw_fix, make_strip, write_report
-from boxnet.scripts.tables import write_csv
 
 _HEADLINE = {
     "masks": ("object_dice", "object_f1", "pixel_f1", "mean_dice", "hd95"),

@@ -8,10 +8,10 @@ from typing import Any
 
 from boxnet.errors import BoxNetError
 from boxnet.imaging import MaskKind, find_images
+from boxnet.progress import track
 from boxnet.scripts.evaluation.figures import Scores, compare_pairs
 from boxnet.scripts.evaluation.folders import MaskFolder
 from boxnet.scripts.evaluation.truth import ClicksTruth, MaskTruth, holds_clicks
-from boxnet.scripts.progress import track
 
 
 def evaluate(

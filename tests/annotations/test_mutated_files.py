@@ -9,11 +9,11 @@ import pytest
 
 from boxnet.annotations import Annotation
 from boxnet.annotations.formats.yolo import read_names
+from boxnet.datasets.plan import Plan
+from boxnet.datasets.split import held_out
 from boxnet.errors import BoxNetError
 from boxnet.imaging import find_images
 from boxnet.scripts.evaluation import evaluate, format_table
-from boxnet.scripts.holdout import held_out
-from boxnet.scripts.plan import Plan
 
 PLAN = Path(__file__).parents[1] / "bundle/stored/format_1/plan.json"
 DATALIST = {"training": [{"image": "./a.nii.gz", "label": "b.nii"}, {"image": ["c\\d.png"]}], "test": ["e.png"]}

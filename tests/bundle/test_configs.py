@@ -7,9 +7,9 @@ import sys
 import pytest
 from monai import bundle
 
+from boxnet.configs import CONFIGS, TRAINING, shipped
 from boxnet.errors import cause_of
 from boxnet.scripts import fit
-from boxnet.scripts.configs import CONFIGS, TRAINING, shipped
 
 
 def run(name, **overrides):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from boxnet.configs import CONFIGS
 from boxnet.imaging import open_image
 from boxnet.scripts import Model
-from boxnet.scripts.configs import CONFIGS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 

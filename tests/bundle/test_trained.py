@@ -12,13 +12,13 @@ import pytest
 import torch
 from monai import bundle
 
+from boxnet.configs import CONFIGS
+from boxnet.datasets.plan import FORMAT_VERSION
 from boxnet.errors import BoxNetError
 from boxnet.imaging import open_image, read_mask
 from boxnet.networks import BoundaryNet, PaperFCN
 from boxnet.networks.weights import load_weights, write_weights
 from boxnet.scripts import Model, predict
-from boxnet.scripts.configs import CONFIGS
-from boxnet.scripts.plan import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
 SIZES = [(1, 3, 64, 64), (2, 3, 50, 131), (1, 3, 7, 9)]

@@ -5,16 +5,16 @@ from scipy.ndimage import distance_transform_edt
 
 from boxnet.graphsearch.columns import Columns
 from boxnet.graphsearch.geometry import contours
-from boxnet.graphsearch.guess import Guess
 from boxnet.graphsearch.medial import signed_distance
+from boxnet.graphsearch.prior import Prior
 
 
 @pytest.fixture
 def lay(staged):
     def columns_round(mask, neighbours=()):
         scene, (shape,) = staged(mask)
-        guess = Guess(shape, scene)
-        return Columns.along(contours(mask)[0], guess, [contours(other)[0] for other in neighbours]), guess.step
+        prior = Prior(shape, scene)
+        return Columns.along(contours(mask)[0], prior, [contours(other)[0] for other in neighbours]), prior.step
 
     return columns_round
 

@@ -156,7 +156,7 @@ def test_a_blank_picture_with_no_evidence_gives_about_the_outline(ellipse, stage
 
 def test_any_cost_plugs_in(ellipse, staged):
     class Circle(GradientCost):
-        def __call__(self, guess, columns):
+        def __call__(self, prior, columns):
             return 3 * np.abs(np.linalg.norm(columns.nodes - (60, 45), axis=-1) - 20)
 
     scene, _ = staged(ellipse(60, 45, 24, 24))

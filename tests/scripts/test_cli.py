@@ -6,8 +6,8 @@ from pkgutil import resolve_name
 
 import pytest
 
+from boxnet.configs import TRAINING, shipped
 from boxnet.scripts import cli
-from boxnet.scripts.configs import TRAINING, shipped
 
 
 def boxnet(*words):

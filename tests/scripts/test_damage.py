@@ -11,11 +11,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from boxnet.datasets.cache import ArrayCache
 from boxnet.errors import BoxNetError
+from boxnet.folder import read_record, write_record
+from boxnet.outputs.results import Results
 from boxnet.scripts import Model, cli, predict
-from boxnet.scripts.folder import read_record, write_record
-from boxnet.scripts.results import Results
-from boxnet.scripts.store import Store
 
 RECORD = {"key": "ü\udcff", "rings": [[1.5, 2], [1e-7, None]], "settings": {"10": True, "9": {}}}
 edits = st.tuples(
@@ -41,10 +41,10 @@ def test_a_record_comes_back_as_it_was_or_not_at_all(tmp_path, edit):
 
 @given(edits, st.sampled_from(["a.bin", "a.json"]))
 def test_a_store_keeps_its_shapes_or_is_refused(tmp_path, edit, name):
-    Store(tmp_path / "a.bin").write([np.ones((2, 3), np.float32), np.ones(4, np.float32)])
+    ArrayCache(tmp_path / "a.bin").write([np.ones((2, 3), np.float32), np.ones(4, np.float32)])
     (tmp_path / name).write_bytes(edited((tmp_path / name).read_bytes(), edit))
     with suppress(BoxNetError):
-        assert [Store(tmp_path / "a.bin")[n].shape for n in (0, 1)] == [(2, 3), (4,)]
+        assert [ArrayCache(tmp_path / "a.bin")[n].shape for n in (0, 1)] == [(2, 3), (4,)]
 
 
 @given(edits)

@@ -12,12 +12,12 @@ import pytest
 from monai.bundle import ConfigParser
 
 from boxnet.annotations import read_clicks, write_clicks
+from boxnet.datasets.samplers import Crops
 from boxnet.errors import BoxNetError
 from boxnet.imaging import open_image, read_mask
 from boxnet.networks.unet import Encoder
 from boxnet.networks.weights import read_weights, write_weights
 from boxnet.scripts import Model, Outliner, evaluate, fit, label, predict
-from boxnet.scripts.batches import Crops
 from boxnet.scripts.demo import demo
 from boxnet.scripts.simulate import simulate
 
@@ -127,7 +127,7 @@ def test_with_no_known_background_masks_are_made_without_a_rough_network(own, fi
 
 
 def test_a_large_image_is_cut_into_planes_and_every_object_is_refined_once(own, fit_own, monkeypatch):
-    monkeypatch.setattr("boxnet.scripts.planes.CELL", 48)
+    monkeypatch.setattr("boxnet.datasets.planes.CELL", 48)
     run = fit_own(label, rescale=False)
     assert len(json.loads((run / "work/planes/pixels.json").read_bytes())["shapes"]) > 6
     assert evaluate(run, own / "masks")["mean_iou"] > 0.8

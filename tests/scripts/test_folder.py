@@ -8,9 +8,9 @@ import pytest
 import tifffile
 
 from boxnet.errors import BoxNetError
+from boxnet.folder import claim
 from boxnet.imaging import open_image
 from boxnet.scripts import predict
-from boxnet.scripts.folder import claim
 
 
 @pytest.fixture(params=["training", "prediction"])

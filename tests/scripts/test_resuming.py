@@ -13,7 +13,8 @@ import pytest
 from boxnet.annotations import read_clicks, write_clicks
 from boxnet.graphsearch import GraphSearch
 from boxnet.networks import Trainer
-from boxnet.scripts import Study, label, training
+from boxnet.scripts import Study, label
+from boxnet.training import stages as training
 
 KILLS = Path(__file__).parents[2] / "benchmarks/kills.py"
 

@@ -36,7 +36,7 @@ def stats(client):
 def test_click_submit_train_and_segment_a_new_image(tmp_path, running, six, picture):
     import psutil
 
-    from boxnet.scripts.model import Model
+    from boxnet.inference.model import Model
 
     (tmp_path / "images").mkdir()
     for seed, name in enumerate(("slicer", "qupath", "unseen", "wholly-new")):

@@ -1,0 +1,93 @@
+"""Cutting annotated images, volumes and slides into the 2D pieces that training and refinement work on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import shapely
+
+from boxnet.annotations import Annotation, Region, Shape
+from boxnet.datasets.view import View, Window
+from boxnet.graphsearch import Scene
+
+CELL = 1024  # working pixels; an image of over twice this side is cut up
+MARGIN = 64  # working pixels of context round what is annotated
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """A window at its working size.
+
+    Attributes:
+        annotation: all that lies in the window, as a 2D annotation in its coordinates.
+        positions: of those objects in the image's own annotation.
+        owned: the entries of ``annotation.objects`` that are refined here. Any others belong to a plane beside it.
+    """
+
+    window: Window
+    annotation: Annotation
+    positions: Sequence[int]
+    owned: Sequence[int]
+
+    def scene(self, pixels: np.ndarray, typical: float, evidence: np.ndarray | None = None) -> Scene:
+        """This plane, for the graph search."""
+        return Scene(pixels, typical, float(self.window.factors.mean()), evidence)
+
+
+def cut_planes(view: View, annotation: Annotation) -> Iterator[Plane]:
+    """Planes that cover every object and all complete space. Each object is owned by exactly one."""
+    image, by_slice = view.image, defaultdict[int, dict[int, Shape]](dict)
+    for position, shape in enumerate(annotation.objects):
+        by_slice[shape.slice or 0][position] = shape
+    for index in range(image.depth):
+        shapes, regions = by_slice[index], annotation.regions_on(index)
+        complete = annotation.is_complete(index, volume=image.is_volume, slide=image.is_slide)
+        if not (shapes or regions or complete):
+            continue
+        if max(view.whole().size) <= 2 * CELL and not image.is_slide:
+            yield make_plane(view.whole(index), shapes, list(shapes), regions, complete)
+        else:
+            yield from _cells(view, index, shapes, regions, complete)
+
+
+def make_plane(
+    window: Window,
+    shapes: dict[int, Shape],
+    owned: Sequence[int],
+    regions: Sequence[np.ndarray] = (),
+    complete: bool = False,
+) -> Plane:
+    """The plane of a window. ``shapes`` and ``owned`` go by position in the image's annotation."""
+    moved = window.place != (0, 0, *window.size)
+    annotation = Annotation(
+        complete=complete,
+        regions=tuple(Region(polygon=window.inward(region).tolist()) for region in regions),
+        objects=tuple(shape.moved(window.inward) if moved else shape for shape in shapes.values()),
+    )
+    own = set(owned)
+    return Plane(window, annotation, list(shapes), [n for n, position in enumerate(shapes) if position in own])
+
+
+def _cells(
+    view: View, index: int, shapes: dict[int, Shape], regions: Sequence[np.ndarray], complete: bool
+) -> Iterator[Plane]:
+    side, size, positions = np.ceil(CELL / view.factors), np.array(view.image.size), list(shapes)
+    tree = shapely.STRtree([shapely.multipoints(shape.tilted_box.corners) for shape in shapes.values()])
+    owners = defaultdict(list)
+    for position, shape in shapes.items():
+        owners[tuple(shape.tilted_box.centre.clip(0, size - 1) // side)].append(position)
+    areas = [shapely.box(0, 0, *size)] if complete else [shapely.make_valid(shapely.Polygon(r)) for r in regions]
+    known = shapely.union_all(areas)
+    for cell in product(*map(range, np.ceil(size / side).astype(int))):
+        part = known.intersection(shapely.box(*side * cell, *side * cell + side))
+        points = [shapes[position].tilted_box.corners for position in owners[cell]]
+        points += [shapely.get_coordinates(part)] if part.area else []
+        if points:
+            window = view.around(np.concatenate(points), MARGIN, index)
+            left, top, width, height = window.place
+            near = sorted(tree.query(shapely.box(left - 1, top - 1, left + width, top + height)))
+            yield make_plane(
+                window, {positions[n]: shapes[positions[n]] for n in near}, owners[cell], regions, complete
+            )

@@ -1,0 +1,1 @@
+"""Using a trained model: prediction, refinement of clicks, and whole slides."""

@@ -1,0 +1,1 @@
+"""What users get for each image: masks, tables and exports."""
