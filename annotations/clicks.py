@@ -75,7 +75,16 @@ class _Record(BaseModel):
         return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
 
-class Shape(_Record):
+class _OnSlice(_Record):
+    slice: Index | None = None
+
+    @property
+    def index(self) -> int:
+        """Of its slice, counted from 0. A 2D image is one slice."""
+        return self.slice or 0
+
+
+class Shape(_OnSlice):
     """One object, or one part of it: exactly one of ``clicks``, ``box`` and ``polygon``.
 
     >>> Shape(label="gland", clicks=[[4, 5], [6, 5], [5, 2], [0, 5], [10, 5], [5, 8]]).tilted_box.size
@@ -83,7 +92,6 @@ class Shape(_Record):
     """
 
     label: Name = DEFAULT_LABEL
-    slice: Index | None = None
     group: int | Annotated[str, StringConstraints(max_length=200)] | None = None
     source: Literal["model"] | None = None
     clicks: Points | None = None
@@ -138,10 +146,9 @@ class Shape(_Record):
         return self.replace(**{kind: move(self.points).tolist()}, holes=holes)
 
 
-class Region(_Record):
+class Region(_OnSlice):
     """An area in which every object is annotated."""
 
-    slice: Index | None = None
     polygon: Ring
 
 
@@ -165,11 +172,11 @@ class Annotation(_Record):
 
     def regions_on(self, index: int = 0) -> list[np.ndarray]:
         """The polygons of the complete regions on one slice."""
-        return [np.array(region.polygon) for region in self.regions if (region.slice or 0) == index]
+        return [np.array(region.polygon) for region in self.regions if region.index == index]
 
     def objects_on(self, index: int = 0) -> dict[int, Shape]:
         """The shapes on one slice, by their position in ``objects``."""
-        return {n: shape for n, shape in enumerate(self.objects) if (shape.slice or 0) == index}
+        return {n: shape for n, shape in enumerate(self.objects) if shape.index == index}
 
     def instance_ids(self) -> list[int]:
         """The id of each entry of ``objects`` in a mask: counted from 1, and shared by the parts of a group."""
