@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -14,13 +14,20 @@ MOST_THREADS = 4  # beyond this they wait for the interpreter's lock, while each
 
 
 def cores() -> int:
-    """How many cores this process should use."""
-    present = os.process_cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdigit() and int(asked) else present
+    """How many cores this process should use: ``OMP_NUM_THREADS``, or else its share of the machine's."""
+    processes = _count("LOCAL_WORLD_SIZE") or 1
+    asked = _count("OMP_NUM_THREADS")
+    if processes > 1 and asked == 1:  # torchrun's own default, however many cores there are
+        asked = 0
+    return asked or max((os.process_cpu_count() or 1) // processes, 1)
 
 
-def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def _count(variable: str) -> int:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else 0
+
+
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
     """``map``, in order, running only a little ahead of its reader. PyTorch's threads are shared out meanwhile."""
     count = min(cores(), MOST_THREADS)
     if count == 1 or (isinstance(items, Sequence) and len(items) == 1):
@@ -46,22 +53,6 @@ def _torch_shared_by(count: int) -> Iterator[None]:
     finally:
         if torch:
             torch.set_num_threads(before)
-
-
-def join_processes(device: Any = "auto") -> None:
-    """Join the process group that ``torchrun`` set up, unless that has been done."""
-    from datetime import timedelta
-
-    import torch
-
-    from boxnet.networks.devices import pick_device
-
-    if "RANK" not in os.environ:
-        raise BoxNetError("multi_gpu.yaml is for runs that torchrun starts")
-    if not torch.distributed.is_initialized():
-        if gpu := (device := pick_device(device)).type == "cuda":
-            torch.cuda.set_device(device)
-        torch.distributed.init_process_group("nccl" if gpu else "gloo", timeout=timedelta(hours=12))
 
 
 def _group() -> Any:

@@ -2,6 +2,8 @@
 
 import torch
 
+from boxnet.networks.devices import layout
+
 
 def jitter(batch: torch.Tensor, *, colours: int, gamma: float = 0.0) -> torch.Tensor:
     """Give each picture of (batch, channels, rows, columns) a random gain and offset, and each colour a smaller one.
@@ -19,4 +21,4 @@ def jitter(batch: torch.Tensor, *, colours: int, gamma: float = 0.0) -> torch.Te
         batch = (batch / 4 + 0.5).clamp_(min=1e-3).log_().mul_(noise(gamma, 0.4 * gamma).exp()).exp_().mul_(4).sub_(2)
     gain, mean = noise(0.2, 0.08).exp(), batch[:, :, ::4, ::4].mean((2, 3), keepdim=True)
     shifted = torch.addcmul(mean * (1 - gain) + noise(0.2, 0.12), batch, gain)
-    return shifted.contiguous(memory_format=torch.channels_last)
+    return shifted.contiguous(memory_format=layout(batch.device))

@@ -1,11 +1,15 @@
-"""Choosing a device, and the number format that is fastest on it."""
+"""Choosing a device, and using it in the way that is both right and fastest on it."""
 
 import os
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import torch
 
 from boxnet.errors import BoxNetError
+
+_MPS_LOCK = threading.RLock()
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
@@ -36,6 +40,23 @@ def fast_numbers(device: torch.device) -> torch.autocast:
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, enabled=has_bfloat16(device))
 
 
+def layout(device: torch.device) -> torch.memory_format:
+    """Channels last, which convolutions like; but on MPS, BatchNorm goes wrong with it (pytorch#175189, #174345)."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 def place(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
-    """Move a network to ``device``, in the memory layout that convolutions like."""
-    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    """Move a network to ``device``, in that device's layout."""
+    return network.to(device, memory_format=layout(device))  # type: ignore[call-overload]
+
+
+def send(batch: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a batch from the CPU to ``device``."""
+    if device.type == "mps":  # a copy that does not block may read its source after it is freed (pytorch#189690)
+        return batch.to(device, memory_format=layout(device))
+    return batch.to(device, non_blocking=True)
+
+
+def one_thread_at_a_time(device: torch.device) -> AbstractContextManager:
+    """A context for all work on ``device``. MPS aborts the process if two threads use it at once (pytorch#197805)."""
+    return _MPS_LOCK if device.type == "mps" else nullcontext()

@@ -11,8 +11,13 @@ from torch import nn
 from torch.nn import functional
 
 from boxnet.networks.boundary import BoundaryNet
-from boxnet.networks.devices import has_bfloat16, place
+from boxnet.networks.devices import has_bfloat16, one_thread_at_a_time, place, send
 from boxnet.networks.unet import ResidualUNet, padded
+
+
+def on_grid(image: torch.Tensor, network: Callable[..., torch.Tensor]) -> torch.Tensor:
+    """``image``, padded to a size that ``network`` can halve as often as it needs."""
+    return padded(image, getattr(network, "stride", 32))
 
 
 class TiledInferer(Inferer):
@@ -33,7 +38,7 @@ class TiledInferer(Inferer):
 
     def __call__(self, inputs: torch.Tensor, network: Callable[..., torch.Tensor], *args: Any, **kwargs: Any) -> Any:
         def run(tile: torch.Tensor) -> torch.Tensor:
-            whole = padded(tile, getattr(network, "stride", 32))
+            whole = on_grid(tile, network)
             logits = network(whole, *args, **kwargs)
             if self.mirror:
                 logits = (logits + network(whole.flip(2, 3), *args, **kwargs).flip(2, 3)) / 2
@@ -69,15 +74,20 @@ class Runner:
 
     def __init__(self, network: nn.Module, device: torch.device, inferer: Inferer | None = None, zoom: float = 1.0):
         self.dtype = torch.bfloat16 if has_bfloat16(device) else torch.float32
-        if isinstance(network, ResidualUNet | BoundaryNet):
-            _fold_norms(network.eval())
-        self.network = place(network.eval(), device).to(self.dtype)
+        with one_thread_at_a_time(device):
+            if isinstance(network, ResidualUNet | BoundaryNet):
+                _fold_norms(network.eval())
+            self.network = place(network.eval(), device).to(self.dtype)
         self.device, self.inferer, self.zoom = device, inferer, zoom
 
     @torch.inference_mode()
     def __call__(self, batch: np.ndarray) -> np.ndarray:
-        """From (batch, rows, columns, channels) of float32."""
-        inputs = torch.from_numpy(np.require(batch, requirements=("C", "W"))).to(self.device).permute(0, 3, 1, 2)
+        """From (batch, rows, columns, channels) of float32. Any thread may call it."""
+        inputs = torch.from_numpy(np.require(batch, requirements=("C", "W"))).movedim(-1, 1)
+        with one_thread_at_a_time(self.device):
+            return self._logits(send(inputs, self.device)).movedim(1, -1).contiguous().cpu().numpy()
+
+    def _logits(self, inputs: torch.Tensor) -> torch.Tensor:
         size = inputs.shape[2:]
         if self.zoom != 1:
             inputs = functional.interpolate(inputs, [round(side * self.zoom) for side in size], mode="bilinear")
@@ -85,4 +95,4 @@ class Runner:
         logits = (self.inferer(inputs, self.network) if self.inferer else self.network(inputs)).float()
         if self.zoom != 1:
             logits = functional.interpolate(logits, size, mode="bilinear")
-        return logits.movedim(1, -1).contiguous().cpu().numpy()
+        return logits

@@ -1,16 +1,21 @@
 """The one training loop."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from typing import Any
 
 import torch
 from monai.engines import SupervisedTrainer
 from monai.inferers import Inferer
 from torch import distributed, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from boxnet.errors import BoxNetError
-from boxnet.networks.devices import fast_numbers, pick_device, place
+from boxnet.networks.boundary import BoundaryNet
+from boxnet.networks.devices import fast_numbers, one_thread_at_a_time, pick_device, place, send
+from boxnet.networks.fcn import PaperFCN
+from boxnet.networks.unet import ResidualUNet
+from boxnet.parallel import in_threads
 
 LOG_EVERY = 20  # steps; reading the loss makes a GPU wait
 
@@ -22,7 +27,7 @@ class Trainer(SupervisedTrainer):
     goes on exactly as an unbroken one. In a process group it trains with DDP.
 
     Args:
-        dataset: item n is the n-th batch of all processes together, as (inputs, targets).
+        dataset: item n is the n-th batch of all processes together, as (inputs, targets). Threads may share it.
         schedule: from the share of training that is done to a factor on the learning rate.
         augment: changes each batch of inputs, on the device.
     """
@@ -68,7 +73,13 @@ class Trainer(SupervisedTrainer):
         self._parallel: nn.Module = network
 
     def initialise(self) -> None:
-        """Give the network the random weights of this seed. Weights that start at zero are meant to, and stay so."""
+        """Give a BoxNet network the random weights of this seed. Those that start at zero are meant to, and stay so.
+
+        Any other network keeps the weights that it was built with, since nothing tells pretrained ones from random
+        ones. Call ``torch.manual_seed`` before building it.
+        """
+        if type(self.network) not in (ResidualUNet, PaperFCN, BoundaryNet):
+            return
         torch.manual_seed(self.seed)
         for module in self.network.modules():
             if hasattr(module, "reset_parameters") and any(p.any() for p in module.parameters(recurse=False)):
@@ -92,26 +103,30 @@ class Trainer(SupervisedTrainer):
         if distributed.is_initialized():
             self._parallel = nn.parallel.DistributedDataParallel(self.network, gradient_as_bucket_view=True)
         self._parallel.train()
-        self.data_loader = self._batches()
-        if self.state.iteration < self.steps:
-            super().run()
+        with closing(self._batches()) as self.data_loader:
+            if self.state.iteration < self.steps:
+                super().run()
         if distributed.is_initialized():
             for buffer in self.network.buffers():
                 distributed.broadcast(buffer, 0)
 
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self) -> Generator[Any]:
         ranks = distributed.get_world_size() if distributed.is_initialized() else 1
         numbers = range(self.state.iteration * ranks + self.state.rank, self.steps * ranks, ranks)
-        gpu = self.state.device.type == "cuda"  # on a CPU, workers would only take cores from the network
-        workers = min(6, torch.get_num_threads()) if gpu else 0
-        yield from DataLoader(self.dataset, batch_size=None, sampler=numbers, num_workers=workers, pin_memory=gpu)
+        # Threads, since a loader's processes would run the user's script again. A CPU has no core to spare for them.
+        each = map if self.state.device.type == "cpu" else in_threads
+        yield from each(self.dataset.__getitem__, numbers)
 
     def _iteration(self, engine: SupervisedTrainer, batchdata: Any) -> dict[str, Any]:
+        with one_thread_at_a_time(self.state.device):
+            return {"loss": self._step([torch.as_tensor(part) for part in batchdata])}
+
+    def _step(self, batch: list[torch.Tensor]) -> torch.Tensor:
         step, device = self.state.iteration, self.state.device
         torch.manual_seed(hash((self.seed, step, self.state.rank)) % 2**32)
         for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
             group["lr"] = rate * self.schedule((step - 0.5) / self.steps)
-        inputs, targets = (part.to(device, non_blocking=True) for part in batchdata)
+        inputs, targets = (send(part.pin_memory() if device.type == "cuda" else part, device) for part in batch)
         with fast_numbers(device):
             logits = self.inferer(self.augment(inputs) if self.augment else inputs, self._parallel)
         loss = self.loss_function(logits.float(), targets)
@@ -127,4 +142,4 @@ class Trainer(SupervisedTrainer):
                 raise BoxNetError(f"training stopped at step {step}: the loss is not finite; lower the learning rate")
             self.curve.append((step, mean.item()))
             self._losses.clear()
-        return {"loss": loss.detach()}
+        return loss.detach()

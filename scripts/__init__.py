@@ -13,7 +13,7 @@ _MODULES = {
     "inference.model": ["Model"],
     "inference.outliner": ["Outliner"],
     "inference.prediction": ["ImageFiles", "Predictor"],
-    "parallel": ["join_processes"],
+    "networks.processes": ["join_processes"],
     "scripts.commands": ["check", "fit", "label", "predict", "score"],
     "scripts.evaluation": ["evaluate"],
     "scripts.importing": ["import_annotations"],

@@ -13,7 +13,7 @@ from boxnet.configs import CONFIGS
 from boxnet.imaging import open_image
 from boxnet.scripts import Model
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")]
 
 # Each process notes every file that it completes, every batch, and each network's final weights.
 SPY = """

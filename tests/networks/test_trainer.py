@@ -1,12 +1,14 @@
 import copy
+from functools import partial
 
 import pytest
 import torch
 from ignite.engine import Events
+from monai.networks.nets import BasicUNet
 from torch import nn
 
 from boxnet.errors import BoxNetError
-from boxnet.networks import Trainer
+from boxnet.networks import BoundaryNet, ResidualUNet, Trainer
 from boxnet.networks.trainer import LOG_EVERY
 
 
@@ -16,8 +18,10 @@ class Doubling(torch.utils.data.Dataset):
         return inputs, 2 * inputs
 
 
-def trainer(steps=2 * LOG_EVERY + 5, rate=0.05, **settings):
-    network = nn.Sequential(nn.Conv2d(1, 8, 1), nn.BatchNorm2d(8), nn.Dropout(0.05), nn.Conv2d(8, 1, 1))
+def trainer(steps=2 * LOG_EVERY + 5, rate=0.05, network=None, **settings):
+    if network is None:
+        torch.manual_seed(0)
+        network = nn.Sequential(nn.Conv2d(1, 8, 1), nn.BatchNorm2d(8), nn.Dropout(0.05), nn.Conv2d(8, 1, 1))
     usual = {"loss_function": nn.MSELoss(), "schedule": lambda done: 1 - done, "dataset": Doubling(), "device": "cpu"}
     optimizer = torch.optim.AdamW(network.parameters(), rate)
     made = Trainer(max_epochs=steps, network=network, optimizer=optimizer, **usual | settings)
@@ -40,6 +44,19 @@ def test_it_learns_and_keeps_a_curve_to_the_last_step():
 def test_the_seed_decides_the_result():
     assert torch.equal(weights(trainer(5)), weights(trainer(5)))
     assert not torch.equal(weights(trainer(5)), weights(trainer(5, seed=1)))
+
+
+@pytest.mark.parametrize("kind", [partial(ResidualUNet, out_channels=1), BoundaryNet])
+def test_the_seed_decides_the_first_weights_of_our_networks(kind):
+    first, again, other = (next(trainer(network=kind(in_channels=1), seed=n).network.parameters()) for n in (3, 3, 4))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+
+
+def test_a_pretrained_network_keeps_its_weights():
+    network = BasicUNet(2, 1, 1, features=(2,) * 6)
+    pretrained = {name: torch.full_like(value, 0.25) for name, value in network.state_dict().items()}
+    network.load_state_dict(pretrained)
+    torch.testing.assert_close(trainer(network=network).network.state_dict(), pretrained, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("steps", [2 * LOG_EVERY + 5, LOG_EVERY])
