@@ -59,7 +59,7 @@ def measure(panel: Panel, painted: list[float], clock: Callable[[], float]) -> n
             while not painted:
                 QApplication.processEvents()
         times.append((handled - start + sum(painted), clock() - start, guides))
-    assert len(editor.store.load().objects) == count + REPEATS
+    assert len(editor.file.load().objects) == count + REPEATS
     return np.array(times) * 1000
 
 
@@ -83,7 +83,7 @@ def main() -> None:
         session = Session(Path(name), Path(name, "clicks"), run=arguments.run)
         panel = open_window(session)
         if session.assistant:
-            session.assistant.outliner.result()
+            session.assistant.model.outliner.result()
         for stem in session.images:
             panel.act(lambda stem=stem: session.go(stem))
             QTest.qWait(1000)

@@ -1,6 +1,6 @@
 """The six-click annotator, in napari.
 
-``store``, ``editor``, ``assistant``, ``session`` and ``wording`` are plain Python. The other modules are the view.
+``editor``, ``assistant``, ``session`` and ``wording`` are plain Python. The other modules are the view.
 """
 
 import os
@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from boxnet.errors import BoxNetError
 
@@ -23,6 +24,7 @@ def annotate(
     labels: Sequence[str] = (),
     spacing: Sequence[float] | None = None,
     training_spacing: Sequence[float] | None = None,
+    device: str = "auto",
 ) -> None:
     """Open ``images`` in napari, save every change into the folder ``clicks``, and return when the window closes.
 
@@ -32,6 +34,7 @@ def annotate(
         labels: the classes, in the order of the number keys.
         spacing: the pixel size in millimetres, where files lack it.
         training_spacing: that of the run's training images, if their files lacked it. Slides need it.
+        device: where the run's model runs.
     """
     try:
         import napari
@@ -43,9 +46,7 @@ def annotate(
         raise BoxNetError("the annotator needs a screen, and DISPLAY is not set")  # Qt would abort
     from boxnet.apps.annotator.session import Session
 
-    session = Session(
-        images, clicks, run=run, review=review, labels=labels, spacing=spacing, training_spacing=training_spacing
-    )
-    with closing(session):
+    model: dict[str, Any] = {"run": run, "training_spacing": training_spacing, "device": device}
+    with closing(Session(images, clicks, review=review, labels=labels, spacing=spacing, **model)) as session:
         open_window(session)
         napari.run()

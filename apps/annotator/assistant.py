@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -10,11 +10,11 @@ import numpy as np
 import shapely
 
 from boxnet.annotations import Shape
-from boxnet.annotations.contours import cut_out, trace
+from boxnet.apps.model import ModelService, Rectangle
+from boxnet.apps.polygons import are_nested, geometry, predicted
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, Instances
 
-type Window = tuple[int, int, int, int]  # left, top, width, height
 MAX_PIXELS = 4096 * 4096
 
 
@@ -38,14 +38,10 @@ class Assistant:
         news: an entry for each piece of work that has ended: an error's message, or "" for a result.
     """
 
-    def __init__(self, run: Path, training_spacing: Sequence[float] | None = None) -> None:
-        from boxnet.inference.model import Model
-        from boxnet.inference.outliner import Outliner
-
-        self.model = Model.load(run.absolute(), training_spacing=training_spacing)
+    def __init__(self, model: ModelService) -> None:
+        self.model = model
         self.news: SimpleQueue[str] = SimpleQueue()
         self.refiner, self.predictor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self.outliner = self.refiner.submit(Outliner, self.model)
 
     def attempt(self, work: Callable[..., None], *arguments: Any) -> None:
         """Do ``work`` and report it. Whatever goes wrong with the model, clicking must go on."""
@@ -68,6 +64,7 @@ class Advice:
         self._predicting: Future[None] | None = None
         self._visited: int | None = None
         self._footprint = Memo(_footprint)
+        self._are_nested = Memo[Shape, Memo[Shape, bool]](lambda shape: Memo(partial(are_nested, shape)))
 
     @property
     def is_predicting(self) -> bool:
@@ -85,7 +82,7 @@ class Advice:
         if self._wanted:
             self._assistant.refiner.submit(self._work_through, self._wanted, neighbours)
 
-    def predict(self, index: int, window: Window) -> None:
+    def predict(self, index: int, window: Rectangle) -> None:
         """Find the objects in a window of slice ``index``, in place of any search that has not begun."""
         if window[2] * window[3] > MAX_PIXELS:
             raise BoxNetError(f"Zoom in first: the model looks at no more than {MAX_PIXELS >> 20} megapixels at once.")
@@ -101,17 +98,17 @@ class Advice:
             self.predict(index, (0, 0, *image.size))
 
     def suggestions(self, index: int, objects: Sequence[Shape]) -> list[Shape]:
-        """The predictions on a slice, less those that cover the middle of one of ``objects`` or have theirs in it."""
+        """The predictions on a slice, less those that are one of ``objects``: the middle of either is in the other."""
         predictions = self._predictions.get(index, [])
         if not predictions or not objects:
             return predictions
         (areas, middles), (taken, centres) = (
             zip(*map(self._footprint, shapes), strict=True) for shapes in (predictions, objects)
         )
-        covered = {
-            *shapely.STRtree(middles).query(taken, "intersects")[1].tolist(),
-            *shapely.STRtree(centres).query(areas, "intersects")[0].tolist(),
-        }
+        holding = shapely.STRtree(centres).query(areas, "intersects")
+        held = shapely.STRtree(middles).query(taken, "intersects")[::-1]
+        pairs = np.hstack([holding, held])
+        covered = {n for n, other in pairs.T.tolist() if not self._are_nested(predictions[n])(objects[other])}
         return [shape for n, shape in enumerate(predictions) if n not in covered]
 
     def stop(self) -> None:
@@ -128,35 +125,29 @@ class Advice:
     def _refine(self, shape: Shape, neighbours: Sequence[Shape]) -> None:
         rings = None
         try:
-            rings = self._assistant.outliner.result().outline(self._image, shape, neighbours)
+            rings = self._assistant.model.outline(self._image, shape, neighbours)
         finally:  # a failure is not tried again
             self._outlines[id(shape)] = shape, rings or shape.outline()
 
-    def _predict(self, index: int, window: Window) -> None:
+    def _predict(self, index: int, window: Rectangle) -> None:
         model = self._assistant.model
-        found = model.segment_window(self._image, *window, index=index)
+        found = model.segment(self._image, window, index)
         self._predictions[index] = list(whole_objects(found, model.labels, self._image, index, window))
 
 
-def whole_objects(found: Instances, labels: Sequence[str], image: Image, index: int, window: Window) -> Iterator[Shape]:
+def whole_objects(
+    found: Instances, labels: Sequence[str], image: Image, index: int, window: Rectangle
+) -> Iterator[Shape]:
     """The objects found in a window as polygons, less those that it cuts short of the image's own edge."""
-    start, size = np.array(window[:2]), np.array(window[2:])
-    for _, number, mask, corner in cut_out(found.ids):
-        cut_before = (np.array(corner) == 0) & (start > 0)
-        cut_after = (np.add(corner, mask.shape[::-1]) == size) & (start + size < image.size)
-        if not (cut_before | cut_after).any():
-            outer, *holes = max(trace(mask, start + corner), key=lambda rings: shapely.Polygon(rings[0]).area)
-            yield Shape(
-                label=labels[found.classes[number] - 1],
-                slice=index if image.is_volume else None,
-                source="model",
-                polygon=outer.tolist(),
-                holes=tuple(hole.tolist() for hole in holes),
-            )
+    start, end = np.array(window[:2]), np.add(window[:2], window[2:])
+    for pieces in predicted(found, labels, window[:2]):
+        shape = max(pieces, key=lambda piece: shapely.Polygon(piece.points).area)
+        low, high = shape.points.min(0) + 0.5, shape.points.max(0) + 0.5
+        if not (((low == start) & (start > 0)) | ((high == end) & (end < image.size))).any():
+            yield shape.replace(slice=index if image.is_volume else None, group=None)
 
 
 def _footprint(shape: Shape) -> tuple[shapely.Geometry, shapely.Geometry]:
-    outer, *holes = shape.outline()
-    area = shapely.make_valid(shapely.Polygon(outer, holes))
+    area = geometry(shape)
     shapely.prepare(area)
     return area, area.point_on_surface()

@@ -16,10 +16,10 @@ from qtpy.QtWidgets import QWidget
 
 from boxnet.annotations import Shape
 from boxnet.apps.annotator import painting
-from boxnet.apps.annotator.assistant import Window
 from boxnet.apps.annotator.editor import Editor, Point, State
 from boxnet.apps.annotator.picture import add_picture
 from boxnet.apps.annotator.session import Session
+from boxnet.apps.model import Rectangle
 from boxnet.errors import BoxNetError
 
 SLIP = 4  # screen pixels that the pointer may move during a click
@@ -81,7 +81,7 @@ class Canvas(QWidget):
             camera.center = tuple(np.multiply(point[::-1], scale))
             camera.zoom = min(self.width(), self.height()) / max(3 * size, 60)
 
-    def visible_window(self) -> Window:
+    def visible_window(self) -> Rectangle:
         """The part of the image that is in view."""
         image = self._session.image
         if image and self.is_flat:
@@ -158,7 +158,7 @@ class Canvas(QWidget):
         with QPainter(sheet) as painter:
             _prepare(painter, transform)
             for region in annotation.regions:
-                if (region.slice or 0) == editor.slice:
+                if region.index == editor.slice:
                     painting.draw_region(painter, region, region is selection)
             for shape in suggestions:
                 self._figures.draw_suggestion(painter, shape, width)

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from boxnet.annotations import Annotation, Region, Shape
 from boxnet.annotations.clicks import EDGE_TOLERANCE, Index, Points
 from boxnet.annotations.clicks_file import explain
-from boxnet.apps.annotator.store import Store, is_finished
+from boxnet.apps.polygons import lies_within
+from boxnet.apps.store import ClicksFile, is_finished
 from boxnet.errors import BoxNetError
 
 type Point = tuple[float, float]
@@ -42,10 +43,10 @@ class State:
 class Editor:
     """Each action is saved before it takes effect. One that raises ``BoxNetError`` has changed nothing on disk."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, file: ClicksFile) -> None:
+        self.file = file
         self.slice = 0
-        self.state = State(store.load())
+        self.state = State(file.load())
         self._past: deque[tuple[State, int]] = deque(maxlen=HISTORY)
         self._future: deque[tuple[State, int]] = deque()
 
@@ -67,7 +68,7 @@ class Editor:
             return None
         kind, n = self.state.selected
         item = getattr(self.annotation, kind)[n]
-        return item if (item.slice or 0) == self.slice else None
+        return item if item.index == self.slice else None
 
     @property
     def handles(self) -> Points:
@@ -152,24 +153,24 @@ class Editor:
 
     def toggle_slice(self) -> None:
         """Mark this slice, or a 2D image, as complete, or take the mark back."""
-        if self.store.is_slide:
+        if self.file.is_slide:
             raise BoxNetError("On a slide, mark regions with R, or all of it with Shift+C.")
-        if self.store.depth == 1:
+        if self.file.depth == 1:
             self.toggle_image()
             return
-        done = set(range(self.store.depth) if self.annotation.complete else self.annotation.slices) ^ {self.slice}
+        done = set(range(self.file.depth) if self.annotation.complete else self.annotation.slices) ^ {self.slice}
         if self.slice in done:
             self._refuse_half_an_object(self.draft)
         self._commit(self._with(complete=False, slices=sorted(done)))
 
     def toggle_image(self) -> None:
         """Mark the whole image as complete, or take the mark back."""
-        if not is_finished(self.annotation, self.store.depth):
+        if not is_finished(self.annotation, self.file.depth):
             self._refuse_half_an_object(self.state.draft)
             self._commit(self._with(complete=True))
         else:
             slices = self.annotation.slices
-            self._commit(self._with(complete=False, slices=slices if len(slices) < self.store.depth else ()))
+            self._commit(self._with(complete=False, slices=slices if len(slices) < self.file.depth else ()))
 
     def undo(self) -> None:
         """Take back the last action, and go to the slice on which it happened."""
@@ -180,33 +181,33 @@ class Editor:
         self._travel(self._future, self._past, "redo")
 
     def resume(self, draft: Draft) -> None:
-        """Go on with the draft of an earlier sitting, if it still fits."""
+        """Go on with the draft of an earlier session, if it still fits."""
         fits = draft.part_of is None or draft.part_of < len(self.annotation.objects)
-        if fits and draft.slice < self.store.depth and (draft.region or len(draft.points) < 6):
+        if fits and draft.slice < self.file.depth and (draft.region or len(draft.points) < 6):
             self.slice, self.state = draft.slice, replace(self.state, draft=draft)
 
     def reload(self) -> bool:
         """Take up what another program has written, if anything. Undo would erase that, so the history ends."""
-        if not self.store.is_stale():
+        if not self.file.is_stale():
             return False
-        self.state = State(self.store.load(), replace(self.state.draft, part_of=None))
+        self.state = State(self.file.load(), replace(self.state.draft, part_of=None))
         self._past.clear()
         self._future.clear()
         return True
 
     @property
     def _slice_key(self) -> int | None:
-        return self.slice if self.store.depth > 1 else None
+        return self.slice if self.file.depth > 1 else None
 
     def _inside(self, point: Point) -> Point:
-        x, y = np.clip(point, -0.5, np.subtract(self.store.size, 0.5)).round(2).tolist()
+        x, y = np.clip(point, -0.5, np.subtract(self.file.size, 0.5)).round(2).tolist()
         return x, y
 
     def _find(self, point: Point) -> Selection | None:
         if (found := shape_at(self.annotation.objects_on(self.slice), point)) is not None:
             return "objects", found
         for n, region in reversed(list(enumerate(self.annotation.regions))):
-            if (region.slice or 0) == self.slice and shapely.intersects_xy(shapely.Polygon(region.polygon), *point):
+            if region.index == self.slice and shapely.intersects_xy(shapely.Polygon(region.polygon), *point):
                 return "regions", n
         return None
 
@@ -249,20 +250,21 @@ class Editor:
 
     def _enter(self, state: State) -> None:
         if self.reload():
-            raise BoxNetError(f"Another program changed {self.store.path.name}. It is loaded now: do that again.")
+            raise BoxNetError(f"Another program changed {self.file.path.name}. It is loaded now: do that again.")
         if state.annotation is not self.annotation:
-            self.store.save(state.annotation)
+            self.file.save(state.annotation)
         self.state = state
 
 
 def shape_at(shapes: Mapping[int, Shape], point: Sequence[float]) -> int | None:
-    """The key of the shape centred on ``point``, or else of that whose box holds it nearest its middle, if any."""
+    """The key of the shape centred on ``point``, or else of the innermost whose box holds it nearest its middle."""
     for n, shape in shapes.items():
         if np.abs(shape.tilted_box.centre - point).max() < 0.5:  # wrong clicks may put the centre outside the box
             return n
     units = {n: shape.tilted_box.to_unit(np.array(point)) for n, shape in shapes.items()}
     reach = {n: np.hypot(*unit) for n, unit in units.items() if np.abs(unit).max() <= 1}
-    return min(reach, key=lambda n: reach[n], default=None)
+    innermost = [n for n in reach if not any(lies_within(shapes[other], shapes[n]) for other in reach)]
+    return min(innermost, key=lambda n: reach[n], default=None)
 
 
 def _shape(**fields: Any) -> Shape:

@@ -181,9 +181,9 @@ class Panel(QScrollArea):
 
     def _follow_slider(self) -> None:
         editor = self.session.editor
-        if editor and editor.store.depth > 1 and self.canvas.is_flat:
+        if editor and editor.file.depth > 1 and self.canvas.is_flat:
             self.canvas.let_go()
-            editor.slice = min(max(round(self.viewer.dims.point[-3]), 0), editor.store.depth - 1)
+            editor.slice = min(max(round(self.viewer.dims.point[-3]), 0), editor.file.depth - 1)
         self._refresh()
 
     def _poll(self) -> None:

@@ -1,4 +1,4 @@
-"""A sitting with a folder of images: which one is open, the classes, the counts, and the places to review."""
+"""The annotator's state: which one is open, the classes, the counts, and the places to review."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,11 +10,12 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from boxnet.annotations import Annotation, find_clicks
+from boxnet.annotations import Annotation
 from boxnet.annotations.clicks import DEFAULT_LABEL, Coordinate, Index, Name, label_key
 from boxnet.apps.annotator.assistant import Advice, Assistant
 from boxnet.apps.annotator.editor import Draft, Editor
-from boxnet.apps.annotator.store import Store, class_name, is_finished
+from boxnet.apps.model import ModelService
+from boxnet.apps.store import ClicksStore, class_name, is_finished
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json, write_json
 from boxnet.imaging import Image, find_images, open_image
@@ -64,20 +65,18 @@ class Session:
         labels: Sequence[str] = (),
         spacing: Sequence[float] | None = None,
         training_spacing: Sequence[float] | None = None,
+        device: str = "auto",
     ) -> None:
-        images, clicks = images.absolute(), clicks.absolute()  # napari's console, or a plugin, may change the folder
-        self.images = find_images(images)
+        self.images = find_images(images.absolute())
         if not self.images:
             raise BoxNetError(f"{images}: holds no images")
-        if clicks.exists() and not clicks.is_dir():
-            raise BoxNetError(f"{clicks}: is a file; name a folder for the clicks files")
-        self._folder, self._spacing = clicks, spacing
-        self._files = find_clicks(clicks) if clicks.exists() else {}
+        self._store, self._spacing = ClicksStore(clicks), spacing
+        clicked = self._store.paths().keys() & self.images.keys()
         if review is None and run is not None and (run / "review.json").exists():
             review = run
         self.places = [place for place in read_places(review) if place.image in self.images] if review else []
         self.reviewing: int | None = None
-        self.assistant = Assistant(run, training_spacing) if run else None
+        self.assistant = Assistant(ModelService(run, device, training_spacing)) if run else None
         self.image: Image | None = None
         self.editor: Editor | None = None
         self.advice: Advice | None = None
@@ -89,10 +88,11 @@ class Session:
         with suppress(BoxNetError, ValidationError):  # it is a convenience, and holds no finished work
             self._bookmark = Bookmark.model_validate(read_json(clicks / BOOKMARK))
         self._labels: dict[str, None] = {}
-        for name in (*(labels or self._bookmark.labels), *(self.assistant.model.labels if self.assistant else ())):
+        trained = self.assistant.model.labels if self.assistant else ()
+        for name in (*(labels or self._bookmark.labels), *filter(None, trained)):
             self.add_label(name)
         self._label = self._bookmark.label
-        survey = Thread(target=self._survey, daemon=True)
+        survey = Thread(target=self._survey, args=[sorted(clicked)], daemon=True)
         survey.start()
         survey.join(SURVEY_SECONDS)
         self.go(self._bookmark.image if self._bookmark.image in self.images else next(iter(self.images)))
@@ -141,7 +141,7 @@ class Session:
                 image.read()
             self.image = image
             if stem not in self._editors:
-                self._editors[stem] = Editor(self._store(stem, image))
+                self._editors[stem] = Editor(self._store.open(image))
             self._editors[stem].reload()
         except BoxNetError as error:
             self.problem = f"{str(error).splitlines()[0]}\nNothing can be changed here until that is put right."
@@ -171,7 +171,7 @@ class Session:
         if place.image != self.stem:
             self.go(place.image)
         if self.editor:
-            self.editor.slice = min(place.slice, self.editor.store.depth - 1)
+            self.editor.slice = min(place.slice, self.editor.file.depth - 1)
             # By position, since deleting an object renumbers those after it.
             self.editor.select(None if place.object is None else (place.x, place.y))
         return place
@@ -185,9 +185,9 @@ class Session:
         bookmark = Bookmark(image=self.stem, draft=editor.draft, labels=list(self._labels), label=self._label)
         if bookmark != self._bookmark:
             try:
-                write_json(self._folder / BOOKMARK, bookmark.model_dump())
+                write_json(self._store.folder / BOOKMARK, bookmark.model_dump())
             except OSError as error:
-                raise BoxNetError(f"{self._folder}: cannot save here: {error.strerror}") from None
+                raise BoxNetError(f"{self._store.folder}: cannot save here: {error.strerror}") from None
             self._bookmark = bookmark
 
     def counts(self) -> Counter[str]:
@@ -201,24 +201,21 @@ class Session:
         if self.advice:
             self.advice.stop()
 
-    def _store(self, stem: str, image: Image) -> Store:
-        return Store(self._files.get(stem, self._folder / f"{stem}.json"), image)
-
     def _note_labels(self, annotation: Annotation) -> None:
         self._labels.update(dict.fromkeys(sorted({shape.label for shape in annotation.objects})))
 
     def _note_progress(self, editor: Editor) -> None:
-        self.progress[self.stem] = _progress(editor.annotation, editor.store.depth)
+        self.progress[self.stem] = _progress(editor.annotation, editor.file.depth)
 
-    def _survey(self) -> None:
-        for stem in sorted(self._files.keys() & self.images.keys()):
+    def _survey(self, stems: Sequence[str]) -> None:
+        for stem in stems:
             try:
-                store = self._store(stem, open_image(self.images[stem], self._spacing))
-                annotation = store.load()
+                file = self._store.open(open_image(self.images[stem], self._spacing))
+                annotation = file.load()
             except BoxNetError:
                 self.progress.setdefault(stem, "unreadable")
             else:
-                self.progress.setdefault(stem, _progress(annotation, store.depth))
+                self.progress.setdefault(stem, _progress(annotation, file.depth))
                 self._note_labels(annotation)
 
 

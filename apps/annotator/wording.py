@@ -5,7 +5,7 @@ from html import escape
 
 from boxnet.annotations import Shape
 from boxnet.apps.annotator.session import Session
-from boxnet.apps.annotator.store import is_finished
+from boxnet.apps.store import is_finished
 
 NOT_FLAT = "Objects are clicked on slices. Go back to napari's 2D view, with no grid and the axes in order."
 NO_MODEL = "That needs a trained model: start with --run."
@@ -18,7 +18,7 @@ def status(session: Session) -> str:
     others = "".join(f", {progress[state]} {state}" for state in ("started", "unreadable") if progress[state])
     lines = [f"Images: {progress['complete']} of {len(session.images)} complete{others}"]
     if editor := session.editor:
-        annotation, depth = editor.annotation, editor.store.depth
+        annotation, depth = editor.annotation, editor.file.depth
         done = annotation.is_complete(editor.slice)
         mark = '<b style="color: #3ddc84">complete</b>' if done else '<b style="color: #ffb13d">not complete</b>'
         if depth > 1:

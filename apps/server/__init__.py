@@ -3,16 +3,18 @@
 import json
 import os
 import socket
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 
 from boxnet.errors import BoxNetError
 
-INSTALL = (
-    'In BoxNet\'s source folder, run: pip install ".[monailabel]" && '
-    "pip install --no-deps monailabel==0.8.5 pydicom-seg==0.4.1"
-)
+INSTALL = 'In BoxNet\'s source folder, run: pip install ".[monailabel]" && pip install --no-deps monailabel==0.8.5'
+
+# MONAI Label imports pydicom-seg, which fails on pydicom 3. Only its own datastores, which this app replaces, call it.
+sys.modules.setdefault("pydicom_seg", ModuleType("pydicom_seg"))
 
 
 def serve(
@@ -26,6 +28,7 @@ def serve(
     encoder: str | None = None,
     labels: Sequence[str] = (),
     training_spacing: Sequence[float] | None = None,
+    device: str = "auto",
 ) -> None:
     """Serve ``images`` to MONAI Label's clients until interrupted.
 
@@ -36,9 +39,10 @@ def serve(
         steps: passed on to ``boxnet fit``, like ``encoder``.
         labels: classes to offer, besides those of the clicks and the model.
         training_spacing: millimetres a pixel, for a model whose training images stated none. Slides need it.
+        device: where models run and train.
     """
     options = {"clicks": clicks, "run": run, "steps": steps, "encoder": encoder, "labels": ",".join(labels) or None}
-    options["training_spacing"] = str(training_spacing[0]) if training_spacing else None
+    options |= {"device": device, "training_spacing": str(training_spacing[0]) if training_spacing else None}
     # MONAI Label reads its settings when it is imported, and its training process reads them again.
     os.environ |= {
         "MONAI_LABEL_APP_DIR": str(Path(__file__).parent),

@@ -13,7 +13,7 @@ from monailabel.datastore.dicom import DICOMwebClientX
 from pydicom import Dataset
 from pydicom.uid import UID
 
-from boxnet.apps.server.study import Study
+from boxnet.apps.server.image_folder import ImageFolder
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, open_image
 
@@ -33,7 +33,7 @@ def _asking(failure: str) -> Iterator[None]:
         raise BoxNetError(f"{failure} ({getattr(error, 'strerror', None) or type(error).__name__})") from None
 
 
-class Archive(Study):
+class Archive(ImageFolder):
     """A series is named by its UID, and is fetched into the folder ``images`` when first used. Nothing is sent back."""
 
     def __init__(self, url: str, images: Path, clicks: Path) -> None:
@@ -59,8 +59,8 @@ class Archive(Study):
 
     def open(self, name: str) -> Image:
         if not (self.images / name).exists():
-            with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.images) as folder:
-                (series := Path(folder, name)).mkdir()
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.images) as partial:
+                (series := Path(partial, name)).mkdir()
                 with _asking(f"{name}: the archive did not send it"):
                     for n, part in enumerate(self._client.iter_series(self.details(name)["StudyInstanceUID"], name)):
                         part.save_as(series / f"{n}.dcm")

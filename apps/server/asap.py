@@ -18,6 +18,14 @@ from boxnet.imaging import Image
 REGION = "region"
 
 
+def check_flat(image: Image) -> None:
+    """Refuse an image in which a client that works with polygons would mean other pixels than BoxNet does."""
+    if image.is_volume:
+        raise BoxNetError(f"{image.stem}: polygons name no slice, so they cannot be used with a volume")
+    if image.is_turned:
+        raise BoxNetError(f"{image.stem}: has a rotation tag, which this client ignores; save it upright")
+
+
 def read_asap(path: Path, image: Image, *, predicted: bool) -> Annotation:
     """What QuPath submitted. ``predicted`` says that its polygons may be a model's.
 
@@ -68,7 +76,7 @@ def write_asap(shapes: Iterable[Shape], labels: Sequence[str]) -> str:
     """Polygons for QuPath, which takes no holes."""
     root = Element("ASAP_Annotations")
     annotations, groups = SubElement(root, "Annotations"), SubElement(root, "AnnotationGroups")
-    colours = {label: _colour(n) for n, label in enumerate(labels)}
+    colours = {label: _colour(n) for n, label in enumerate(labels) if label}
     for label, colour in colours.items():
         SubElement(groups, "Group", Name=label, PartOfGroup="None", Color=colour)
     for shape in shapes:

@@ -1,6 +1,6 @@
-"""MONAI Label's datastore interface, over a ``Study``. Unlike the stock one, it keeps no files among the images."""
+"""MONAI Label's datastore, over an ``ImageFolder``. Unlike the stock one, it keeps no files among the images."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 from fastapi import HTTPException
 from monailabel.interfaces.datastore import Datastore
 
-from boxnet.apps.server.study import Study
+from boxnet.apps.server.image_folder import ImageFolder
+from boxnet.apps.server.labelling import Labelling
 from boxnet.errors import BoxNetError
 
 FINAL = "final"
@@ -25,21 +26,27 @@ def answering() -> Iterator[None]:
         raise HTTPException(500, f"{error.filename}: {error.strerror}") from None
 
 
-def served(study: Study, name: object) -> str:
+def served(folder: ImageFolder, name: object) -> str:
     """The stem of the image that a client names."""
-    if isinstance(name, str) and (found := study.find(name)):
+    if isinstance(name, str) and (found := folder.find(name)):
         return found
     raise HTTPException(404, "no such image is served")
 
 
-class ClicksDatastore(Datastore):
-    """An image's label is its clicks file. ``submit`` takes an image's stem, an uploaded label and its parameters."""
+def _request(params: object) -> dict[str, Any]:
+    if not isinstance(params, dict):
+        raise BoxNetError("params must be a JSON object")
+    return params
 
-    def __init__(self, study: Study, submit: Callable[[str, Path, Any], None]) -> None:
-        self._study, self._submit = study, submit
+
+class ClicksDatastore(Datastore):
+    """An image's label is its clicks file."""
+
+    def __init__(self, labelling: Labelling) -> None:
+        self._labelling, self._folder = labelling, labelling.folder
 
     def name(self) -> str:
-        return self._study.images.name
+        return self._folder.images.name
 
     def description(self) -> str:
         return "Images and their clicks files"
@@ -52,7 +59,7 @@ class ClicksDatastore(Datastore):
         label = {FINAL: {"ext": ".json", "info": {}}}
         objects = {
             name: {"image": {"info": {}}, "labels": label if summary.is_done else {}}
-            for name, summary in self._study.summaries().items()
+            for name, summary in self._folder.summaries().items()
         }
         return {"name": self.name(), "description": self.description(), "objects": objects}
 
@@ -60,29 +67,27 @@ class ClicksDatastore(Datastore):
         return [{"image": name, "label": name} for name in self.get_labeled_images()]
 
     def list_images(self) -> list[str]:
-        return self._study.names()
+        return self._folder.names()
 
     def get_labeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
-        return [name for name, summary in self._study.summaries().items() if summary.is_done]
+        return [name for name, summary in self._folder.summaries().items() if summary.is_done]
 
     def get_unlabeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
-        return [name for name, summary in self._study.summaries().items() if not summary.is_done]
+        return [name for name, summary in self._folder.summaries().items() if not summary.is_done]
 
     @answering()
     def get_image_uri(self, image_id: str) -> str:
-        return str(self._study.file(served(self._study, image_id)))
+        return str(self._folder.file(served(self._folder, image_id)))
 
     @answering()
     def get_image_info(self, image_id: str) -> dict[str, Any]:
-        name = served(self._study, image_id)
-        path = self._study.file(name)
-        own = path == self._study.open(name).path
-        return {"name": path.name if own else name + path.suffix} | self._study.details(name)
+        name = served(self._folder, image_id)
+        return {"name": self._folder.file(name).name} | self._folder.details(name)
 
     @answering()
     def get_label_uri(self, label_id: str, label_tag: str) -> str:
-        image = self._study.open(served(self._study, label_id))
-        return str(self._study.store(image).path) if label_tag == FINAL else ""
+        image = self._folder.open(served(self._folder, label_id))
+        return str(self._folder.clicks.open(image).path) if label_tag == FINAL else ""
 
     def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
         return {FINAL: image_id} if image_id in self.get_labeled_images() else {}
@@ -95,21 +100,23 @@ class ClicksDatastore(Datastore):
 
     @answering()
     def add_image(self, image_id: str, image_filename: str, image_info: dict[str, Any]) -> str:
-        return self._study.add(image_id, Path(image_filename))
+        name = self._folder.add(image_id, Path(image_filename))
+        self._labelling.reopened(self._folder.open(name), _request(image_info))
+        return name
 
     @answering()
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
         if label_tag != FINAL:
             raise BoxNetError(f"only labels with the tag {FINAL!r} are kept")
-        name = served(self._study, image_id)
-        self._submit(name, Path(label_filename), label_info)
+        name = served(self._folder, image_id)
+        self._labelling.submit(self._folder.open(name), Path(label_filename), _request(label_info))
         return name
 
     def update_image_info(self, image_id: str, info: dict[str, Any]) -> None:
         """MONAI Label notes here when an image was offered, which the strategies know themselves."""
 
     def refresh(self) -> None:
-        """The study follows its folders unasked."""
+        """The folder follows its folders unasked."""
 
     def _refuse(self, *arguments: Any) -> NoReturn:
         raise HTTPException(405, "BoxNet's datastore does not do this; work on the files themselves")

@@ -16,21 +16,24 @@ from boxnet.annotations.clicks import Coordinate
 from boxnet.annotations.clicks_file import onto_image, shape_misfits
 from boxnet.annotations.formats.drawing import cause
 from boxnet.annotations.formats.geometry import could_be_clicks
-from boxnet.apps.annotator.store import class_name
-from boxnet.apps.server.view import View
+from boxnet.apps.server.client_grid import ClientGrid
+from boxnet.apps.store import class_name
 from boxnet.errors import BoxNetError
 
 type Point = tuple[float, float, int]
+type Group = tuple[str, tuple[Point, ...]]  # a class, and six of its points
 
 MAX_POINTS = 120_000
 _SAME_OBJECT = 4  # clicks in common
-_SAME_SITTING = 2  # points in common with the last request
+_SAME_SESSION = 2  # points in common with the last request
 _NOT_CLASSES = ("background", "location", "size", "tile_size", "roi")
 _POINTS = TypeAdapter(list[tuple[Coordinate, Coordinate, int] | tuple[Coordinate, Coordinate]])
 
 
-def lists_in(request: Mapping[str, Any], view: View, default: str) -> dict[str, list[Point]]:
+def lists_in(request: Mapping[str, Any], grid: ClientGrid, default: str) -> dict[str, list[Point]]:
     """Each class's points. ``foreground`` stands for the request's ``label``, or else for ``default``."""
+    if request.get("background"):
+        raise BoxNetError("background points cannot be used; delete them, and move a click or erase part of the mask")
     lists: dict[str, list[Point]] = {}
     for key, value in request.items():
         if key in _NOT_CLASSES or not (isinstance(value, list) and value and isinstance(value[0], list)):
@@ -42,19 +45,19 @@ def lists_in(request: Mapping[str, Any], view: View, default: str) -> dict[str, 
             points = _POINTS.validate_python(value)
         except ValidationError:
             raise BoxNetError(f"{key}: each point must be [x, y] or [x, y, slice]") from None
-        if view.image.is_volume and min(map(len, points)) < 3:
+        if grid.image.is_volume and min(map(len, points)) < 3:
             raise BoxNetError(f"{key}: a point in a volume must be [x, y, slice]")
-        lists.setdefault(label, []).extend((x, y, view.slice_of(int(z[0])) if z else 0) for x, y, *z in points)
+        lists.setdefault(label, []).extend((x, y, grid.slice_of(int(z[0])) if z else 0) for x, y, *z in points)
     return lists
 
 
 def points_of(shape: Shape) -> tuple[Point, ...]:
-    return tuple((x, y, shape.slice or 0) for x, y in shape.clicks or ())
+    return tuple((x, y, shape.index) for x, y in shape.clicks or ())
 
 
 @dataclass
-class Sitting:
-    """One client's work on one image, from when it opened it.
+class ClientClicks:
+    """The points that one client has placed on one image since it opened it.
 
     Attributes:
         made: the objects that it has added, by their points as it sent them.
@@ -63,21 +66,26 @@ class Sitting:
         unfinished: for each class, the number of points after the last group of six.
     """
 
-    made: dict[tuple[str, tuple[Point, ...]], Shape] = field(default_factory=dict)
+    made: dict[Group, Shape] = field(default_factory=dict)
     sent: set[Point] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
     unfinished: dict[str, int] = field(default_factory=dict)
 
-    def update(self, stored: Sequence[Shape], lists: dict[str, list[Point]], view: View) -> list[Shape]:
-        """The objects that there are after a request."""
+    def update(
+        self, stored: Sequence[Shape], lists: dict[str, list[Point]], grid: ClientGrid, replaced: Sequence[Shape] = ()
+    ) -> list[Shape]:
+        """The objects after a request. A client still has the points of ``replaced`` objects, which count no more."""
         sent = {point for points in lists.values() for point in points}
-        before = self.made if len(sent & self.sent) >= _SAME_SITTING else {}
+        before = self.made if len(sent & self.sent) >= _SAME_SESSION else {}
         self.made, self.sent, self.problems, self.unfinished = {}, sent, [], {}
         known = {(shape.label, points_of(shape)): shape for shape in stored} | before
+        spent = {(shape.label, points_of(shape)) for shape in replaced if shape.clicks} - known.keys()
         for label, points in lists.items():
-            for number, group in enumerate(self._groups(label, points, known), 1):
+            for number, group in enumerate(self._groups(label, points, known.keys() | spent), 1):
+                if (label, group) in spent:
+                    continue
                 try:
-                    self.made[label, group] = known.get((label, group)) or _shape(label, group, view)
+                    self.made[label, group] = known.get((label, group)) or _shape(label, group, grid, spent)
                 except ValueError as error:
                     where = f"from ({group[0][0]:g}, {group[0][1]:g})"
                     self.problems.append(f"{label}, group {number} {where}: {cause(error)}")
@@ -127,8 +135,10 @@ def with_clicks(stored: Iterable[Shape], sent: Iterable[Shape]) -> list[Shape]:
     return objects
 
 
-def _shape(label: str, group: tuple[Point, ...], view: View) -> Shape:
-    image, indices = view.image, sorted({point[2] for point in group})
+def _shape(label: str, group: tuple[Point, ...], grid: ClientGrid, spent: Iterable[Group]) -> Shape:
+    if any(name == label and len({*old} & {*group}) >= _SAME_OBJECT for name, old in spent):
+        raise ValueError("its object has been repainted or erased since; paint it, or place six new points")
+    image, indices = grid.image, sorted({point[2] for point in group})
     if len(indices) > 1:
         raise ValueError("its six points are not on one slice")
     if not 0 <= indices[0] < image.depth:

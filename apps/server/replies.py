@@ -1,7 +1,7 @@
 """Results in the form that each client asks for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +9,12 @@ import numpy as np
 import PIL.Image
 
 from boxnet.annotations import Shape
-from boxnet.annotations.contours import cut_out, trace
-from boxnet.annotations.raster import bounds, fill_within
+from boxnet.apps.polygons import paint
 from boxnet.apps.server.asap import write_asap
+from boxnet.apps.server.client_grid import ClientGrid
 from boxnet.apps.server.uploads import temporary
-from boxnet.apps.server.view import View
 from boxnet.errors import BoxNetError
-from boxnet.imaging import Image, Instances
+from boxnet.imaging import Image
 from boxnet.imaging.names import format_of
 
 MAX_LABELS = 255
@@ -29,29 +28,23 @@ def blank(image: Image) -> np.ndarray:
     return np.zeros((image.depth, image.height, image.width), np.uint8)
 
 
-def painted(image: Image, polygons: Iterable[Shape], labels: Sequence[str]) -> np.ndarray:
+def painted(image: Image, polygons: Sequence[Shape], labels: Sequence[str]) -> np.ndarray:
     """The mask of classes of some polygons."""
     mask = blank(image)
-    for shape in polygons:
-        window = bounds(shape.points, mask.shape[1:])
-        mask[shape.slice or 0][window][fill_within(shape.outline(), window)] = labels.index(shape.label) + 1
+    for index in {shape.index for shape in polygons}:
+        shapes = [shape for shape in polygons if shape.index == index]
+        classes = np.array([0, *(labels.index(shape.label) + 1 for shape in shapes)], np.uint8)
+        mask[index] = classes[paint(shapes, mask.shape[1:])]
     return mask
 
 
-def traced(found: Instances, labels: Sequence[str], origin: Sequence[int] = (0, 0)) -> Iterator[Shape]:
-    """The outer ring of each piece of each object. ``origin`` is the (x, y) of the first pixel."""
-    for _, number, mask, corner in cut_out(found.ids):
-        for outer, *_ in trace(mask, np.add(corner, origin)):
-            yield Shape(label=labels[found.classes[number] - 1], polygon=outer.tolist())
-
-
-def mask_file(mask: np.ndarray, view: View, request: Mapping[str, Any]) -> Path:
+def mask_file(mask: np.ndarray, grid: ClientGrid, request: Mapping[str, Any]) -> Path:
     """The format that was asked for. Otherwise PNG for a picture, as CVAT needs, and NRRD for all else."""
-    is_picture = format_of(view.image.path) in ("picture", "tiff") and not view.image.is_volume
+    is_picture = format_of(grid.image.path) in ("picture", "tiff") and not grid.image.is_volume
     suffix = request.get("result_extension") or (".png" if is_picture else ".nrrd")
     if suffix in _VOLUME_SUFFIXES:
-        return view.write(mask, suffix, compress=request.get("result_compress") is not False)
-    if suffix != ".png" or view.image.is_volume:
+        return grid.write(mask, suffix, compress=request.get("result_compress") is not False)
+    if suffix != ".png" or grid.image.is_volume:
         raise BoxNetError(f"a mask cannot be sent as {suffix!r}: use {', '.join(_VOLUME_SUFFIXES)} or, in 2D, .png")
     path = temporary(suffix)
     PIL.Image.fromarray(mask[0]).save(path)

@@ -1,21 +1,20 @@
-"""What Submit does to a clicks file. It adds and corrects objects, and never removes one."""
+"""What Submit does to an image's annotation. An object that the client never showed is never taken for erased."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 import shapely
-from scipy import ndimage
-from skimage.measure import label as pieces_of
-from skimage.segmentation import watershed
 
 from boxnet.annotations import Annotation, Shape
-from boxnet.annotations.contours import cut_out, trace
-from boxnet.annotations.raster import bounds, fill_within
+from boxnet.apps.polygons import are_nested, geometry
+from boxnet.apps.server.mask_edits import find_edits
 from boxnet.imaging import Image
 
-_SAME_OBJECT = 0.5  # intersection over union
-_MARGIN = 3  # pixels by which a refined outline may leave its box
-_SLIVER = 0.25  # of the median stored object's area
+# The polygons that a client's mask shows, each with the stored object that it outlines, or None for a prediction.
+type Shown = dict[Shape, Shape | None]
+
+_SAME_OBJECT = 0.5  # overlap
+_MARGIN = 3  # pixels by which a prediction may stray from a stored object's outline
 
 
 def completed(annotation: Annotation, image: Image) -> Annotation:
@@ -23,74 +22,107 @@ def completed(annotation: Annotation, image: Image) -> Annotation:
     if image.is_slide:
         return annotation
     if image.is_volume and annotation.objects:
-        return annotation.replace(slices=sorted({*annotation.slices, *(s.slice or 0 for s in annotation.objects)}))
+        return annotation.replace(slices=sorted({*annotation.slices, *(shape.index for shape in annotation.objects)}))
     return annotation.replace(complete=True)
 
 
-def with_drawing(stored: Annotation, drawn: Annotation, image: Image) -> Annotation:
-    """Add QuPath's shapes. One that covers a stored object takes its place, but an outline never displaces clicks."""
-    objects = list(stored.objects)
-    areas = np.array([_area(shape) for shape in objects], dtype=object)
-    tree, known, taken = shapely.STRtree(areas), set(objects), set(drawn.objects)
+def with_mask(
+    stored: Sequence[Shape], mask: np.ndarray, labels: Sequence[str], shown: Shown
+) -> tuple[list[Shape], Shown]:
+    """The objects after Slicer submits a mask of classes, and what that mask shows of them."""
+    successors: dict[Shape, list[Shape]] = {}
+    added: list[Shape] = []
+    now, seen = dict(shown), set(shown.values())
+    for index, plane in enumerate(mask):
+        outlines = [shape for shape in shown if shape.index == index]
+        if not outlines and not plane.any():
+            continue
+        changed, painted = find_edits(plane, labels, outlines, index if len(mask) > 1 else None)
+        unseen = _Overlaps([shape for shape in stored if shape.index == index and shape not in seen])
+        for outline in outlines:
+            if outline in changed:
+                if (old := now.pop(outline)) is None:
+                    painted += changed[outline]
+                else:
+                    successors[old] = changed[outline]
+                    now |= {shape: shape for shape in changed[outline]}
+            elif shown[outline] is None and (covered := unseen.covered_by(outline)):
+                added += _beyond(outline, covered)  # an untouched prediction never displaces a person's work
+            elif shown[outline] is None:
+                added.append(outline)
+                now[outline] = outline
+        for shape in painted:
+            successors |= {old: [] for old in unseen.covered_by(shape)}
+            added.append(shape)
+            now[shape] = shape
+    added += [new for old in successors.keys() - set(stored) for new in successors[old]]  # deleted meanwhile
+    return [new for old in stored for new in successors.get(old, [old])] + added, now
+
+
+def with_drawing(
+    stored: Annotation, drawn: Annotation, image: Image, outline: Callable[[Shape], Shape], predictions: Container[int]
+) -> Annotation:
+    """Add QuPath's shapes. One that covers a stored object takes its place, unless it is the server's own polygon.
+
+    Args:
+        outline: gives the polygon that the server sends for a stored object.
+        predictions: the ``fingerprint`` of each prediction that it has sent.
+    """
+    objects, overlaps = list(stored.objects), _Overlaps(stored.objects)
+    positions, taken = {shape: n for n, shape in enumerate(objects)}, set(drawn.objects)
     for shape in drawn.objects:
-        if shape in known:
+        if shape in positions:
             continue
-        area = _area(shape)
-        near = tree.query(area)
-        shared = shapely.area(shapely.intersection(areas[near], area))
-        overlap = shared / (shapely.area(areas[near]) + area.area - shared)
-        if not len(near) or overlap.max() <= _SAME_OBJECT:
+        old = overlaps.same_as(shape)
+        if old is None or (old in taken and (old.label != shape.label or (old.clicks and shape.clicks))):
             objects.append(shape)
-            continue
-        n = near[overlap.argmax()]
-        old = objects[n]
-        if old not in taken:
-            new = old.replace(label=shape.label) if old.clicks and not shape.clicks else shape
-            objects[n] = new.replace(group=old.group if old.label == new.label else None)
-            if shape.clicks:
-                taken.add(objects[n])
-        elif shape.clicks and old.clicks:
-            objects.append(shape)
+        elif fingerprint(shape) not in predictions and not (old in taken and shape.clicks):
+            new = old.replace(label=shape.label) if shape.polygon and _is_echo(shape, outline(old)) else shape
+            objects[positions[old]] = new.replace(group=old.group if old.label == new.label else None)
+            taken.add(old)
     merged = stored.replace(objects=objects, regions=tuple(dict.fromkeys(stored.regions + drawn.regions)))
     return merged if drawn.regions else completed(merged, image)
 
 
-def unexplained(
-    mask: np.ndarray, labels: Sequence[str], stored: Annotation, predicted: np.ndarray | None, *, from_model: bool
-) -> Iterator[Shape]:
-    """Polygons for what a mask of classes holds beyond the stored objects: accepted predictions, or painted areas.
-
-    Left out, these would be taught as background. ``predicted`` ids, if any, separate objects that touch.
-    """
-    for index in np.flatnonzero(mask.any(axis=(1, 2))).tolist():
-        shapes = stored.objects_on(index).values()
-        covered, boxes = np.zeros((2, *mask.shape[1:]), bool)
-        for shape in shapes:
-            window = bounds(shape.tilted_box.corners, covered.shape)
-            covered[window] |= fill_within(shape.outline(), window)
-            if not shape.polygon:
-                boxes[window] |= fill_within([shape.tilted_box.corners], window)
-        touching = ndimage.binary_dilation(covered)
-        near = ndimage.binary_dilation(boxes, iterations=_MARGIN) | touching
-        rest = np.where(covered, 0, mask[index])
-        ids = pieces_of(rest, connectivity=1)
-        if predicted is not None:
-            split = watershed(np.zeros(rest.shape, np.uint8), predicted[index] * (rest > 0), mask=rest > 0)
-            ids = pieces_of(ids.astype(np.int64) * (int(split.max()) + 1) + split, connectivity=1)
-        sliver = _SLIVER * np.median([_area(shape).area for shape in shapes]) if shapes else 0
-        for _, _, piece, (left, top) in cut_out(ids[None]):
-            window = np.s_[top : top + piece.shape[0], left : left + piece.shape[1]]
-            if np.count_nonzero(piece & ~near[window]) <= (sliver if touching[window][piece].any() else 0):
-                continue
-            for outer, *holes in trace(piece, (left, top)):
-                yield Shape(
-                    label=labels[int(rest[window][piece][0]) - 1],
-                    slice=index if len(mask) > 1 else None,
-                    source="model" if from_model else None,
-                    polygon=outer.tolist(),
-                    holes=tuple(hole.tolist() for hole in holes),
-                )
+def fingerprint(shape: Shape) -> int:
+    """The same for a prediction and for QuPath's untouched copy of it."""
+    return hash((shape.label, frozenset(shape.polygon or ())))
 
 
-def _area(shape: Shape) -> shapely.Geometry:
-    return shapely.make_valid(shapely.Polygon(shape.outline()[0]))
+def _is_echo(drawn: Shape, sent: Shape) -> bool:
+    """Whether ``drawn`` is ``sent`` as QuPath gives it back, with the fractions of its coordinates cut off."""
+    expected = shapely.LinearRing(np.trunc((sent.points + 0.5).round(2)) - 0.5)
+    return shapely.hausdorff_distance(shapely.LinearRing(drawn.points), expected) < 1
+
+
+class _Overlaps:
+    """Finds the objects on one slice that a new shape stands for. An object and one within it are never the same."""
+
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        self._shapes, self._tree = shapes, shapely.STRtree([geometry(shape) for shape in shapes])
+
+    def same_as(self, shape: Shape) -> Shape | None:
+        """The best match by intersection over union, of the same class if there is one."""
+        scores = {old: (old.label == shape.label, iou) for old, iou, _ in self._near(shape) if iou > _SAME_OBJECT}
+        return max(scores, key=scores.__getitem__, default=None)
+
+    def covered_by(self, shape: Shape) -> list[Shape]:
+        """The matches, and the objects of its class that it mostly holds or lies in."""
+        near = self._near(shape)
+        return [old for old, iou, share in near if (share if old.label == shape.label else iou) > _SAME_OBJECT]
+
+    def _near(self, shape: Shape) -> Iterator[tuple[Shape, float, float]]:
+        """Each object that it meets, with their intersection over their union and over the smaller one."""
+        new = geometry(shape)
+        for n in self._tree.query(new):
+            old = self._tree.geometries[n]
+            if (both := new.intersection(old).area) and not are_nested(shape, self._shapes[n]):
+                yield self._shapes[n], both / (new.area + old.area - both), both / min(new.area, old.area)
+
+
+def _beyond(prediction: Shape, covered: Sequence[Shape]) -> Iterator[Shape]:
+    """The pieces of a prediction outside the objects that it covers, if they are large enough to be objects too."""
+    areas = [geometry(shape) for shape in covered]
+    for piece in shapely.get_parts(geometry(prediction).difference(shapely.union_all(areas).buffer(_MARGIN))):
+        if piece.area > _SAME_OBJECT * min(shapely.area(areas)):
+            yield prediction.replace(polygon=piece.exterior.coords[:-1], holes=[r.coords[:-1] for r in piece.interiors])

@@ -6,12 +6,15 @@ every upload in a folder of this process's own.
 
 import os
 import tempfile
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from monailabel.utils.sessions import Sessions
 
+from boxnet.apps.store import class_name
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, open_image
 from boxnet.imaging.image import reading
@@ -54,6 +57,21 @@ def open_upload(path: Path) -> Image:
         if "datafile" in fields:
             raise BoxNetError(f"{path.name}: an uploaded NRRD must hold its own pixels")
     return open_image(path)
+
+
+def read_mask(path: Path, image: Image, request: Mapping[str, Any], labels: list[str]) -> tuple[np.ndarray, list[str]]:
+    """A submitted mask, and the class of each of its values from 1: those that the request lists, or ``labels``."""
+    pixels = open_upload(path).read_labels()
+    if pixels.shape != (image.depth, image.height, image.width, 1):
+        raise BoxNetError(f"{image.stem}: the mask is not on the image's grid")
+    try:  # Slicer numbers the segments in the order of this list, whatever their "idx"
+        labels = [class_name(str(entry["name"])) for entry in request.get("label_info") or ()] or labels
+    except KeyError, TypeError:
+        raise BoxNetError(f'{image.stem}: "label_info" must list each class with its "name"') from None
+    if not np.isin(np.unique(pixels), [0, *(n for n, label in enumerate(labels, 1) if label)]).all():
+        raise BoxNetError(f"{image.stem}: the mask holds values that belong to no named class")
+    first = np.array([0, *(labels.index(label) + 1 for label in labels)], np.int32)  # two segments may share a name
+    return first[pixels[..., 0].astype(np.int32)], labels
 
 
 class PrivateSessions(Sessions):

@@ -9,6 +9,7 @@ from fastapi import HTTPException
 from fastapi.responses import JSONResponse
 from monailabel.config import settings
 from monailabel.utils.async_tasks.task import AsyncTask
+from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
@@ -39,6 +40,8 @@ async def app(scope: Scope, receive: Receive, send: Send) -> None:
             AsyncTask.stop("train")
             scratch().cleanup()
     elif scope["type"] == "http":
+        # QuPath sends its JSON with no Content-Type, and FastAPI would then refuse it.
+        MutableHeaders(scope=scope).setdefault("content-type", "application/json")
         refusal = _refusal(Request(scope))
         await (JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else stock)(scope, _limited(receive), send)
 

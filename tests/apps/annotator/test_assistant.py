@@ -1,5 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,26 +14,23 @@ IDS = np.zeros((1, 120, 200), np.int32)
 IDS[0, 50:75, 40:80], IDS[0, 0:20, 140:170], IDS[0, 8:10, 150:155] = 1, 2, 0
 
 
-def segment_window(image, left, top, width, height, *, index=0):
+def segment(image, window, index=0):
+    left, top, width, height = window
     return Instances(IDS[:, top : top + height, left : left + width], np.array([0, 2, 1]), np.ones(3))
 
 
-class Scripted(Assistant):
-    """An assistant whose model always finds ``IDS``."""
-
-    def __init__(self, outline):
-        self.model = SimpleNamespace(labels=["gland", "node"], segment_window=segment_window)
-        self.news, self.refiner, self.predictor = SimpleQueue(), ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self.outliner = self.refiner.submit(SimpleNamespace, outline=outline)
+def scripted(outline=None, segment=segment):
+    """An assistant whose model always finds the same objects."""
+    return Assistant(SimpleNamespace(labels=["gland", "node"], segment=segment, outline=outline))
 
 
 def test_accepted_predictions_keep_their_pixels_and_are_marked_as_the_models(session):
-    assistant = Scripted(None)
+    assistant = scripted()
     advice, editor = Advice(assistant, session.image), session.editor
     advice.visit(0)
     assert assistant.news.get(timeout=30) == ""
     editor.accept(advice.suggestions(0, []))
-    saved = read_clicks(editor.store.path)
+    saved = read_clicks(editor.file.path)
     assert [(shape.label, shape.source) for shape in saved.objects] == [("node", "model"), ("gland", "model")]
     for number, shape in enumerate(saved.objects, 1):
         assert (fill(shape.outline(), (120, 200)) == (IDS[0] == number)).all()
@@ -44,22 +39,22 @@ def test_accepted_predictions_keep_their_pixels_and_are_marked_as_the_models(ses
 
 
 def test_an_object_that_is_clicked_is_no_longer_suggested(session, six):
-    assistant = Scripted(None)
+    assistant = scripted()
     advice = Advice(assistant, session.image)
     advice.visit(0)
     assistant.news.get(timeout=30)
-    assert [shape.label for shape in advice.suggestions(0, [Shape(clicks=six())])] == ["gland"]
+    assert [shape.label for shape in advice.suggestions(0, [Shape(label="node", clicks=six())])] == ["gland"]
 
 
 def test_objects_cut_by_the_window_are_left_out_but_not_those_cut_by_the_image(session):
     window = 60, 0, 130, 100
-    (shape,) = whole_objects(segment_window(None, *window), ["gland", "node"], session.image, 0, window)
+    (shape,) = whole_objects(segment(None, window), ["gland", "node"], session.image, 0, window)
     assert shape.points.min(0).tolist() == [139.5, -0.5]
 
 
 def test_too_large_a_view_is_refused(session):
     with pytest.raises(BoxNetError, match="Zoom in"):
-        Advice(Scripted(None), session.image).predict(0, (0, 0, 9000, 9000))
+        Advice(scripted(), session.image).predict(0, (0, 0, 9000, 9000))
 
 
 def test_the_newest_outline_comes_first_and_a_failure_is_reported_once(session, six):
@@ -70,7 +65,7 @@ def test_the_newest_outline_comes_first_and_a_failure_is_reported_once(session, 
             raise MemoryError("no memory")
         return [shape.tilted_box.corners]
 
-    assistant = Scripted(outline)
+    assistant = scripted(outline)
     advice = Advice(assistant, session.image)
     advice.refine([old, new], [old, new])
     assert [assistant.news.get(timeout=30) for _ in range(2)] == ["", "The model failed: no memory"]
@@ -80,6 +75,7 @@ def test_the_newest_outline_comes_first_and_a_failure_is_reported_once(session, 
     assert assistant.news.empty()
 
 
+@pytest.mark.slow
 def test_a_slide_is_seen_at_the_training_spacing_that_it_is_asked_for(trained, tmp_path):
     resolution = {"resolution": (20_000, 20_000), "resolutionunit": "centimeter"}
     with tifffile.TiffWriter(tmp_path / "a.tif") as file:
@@ -88,6 +84,21 @@ def test_a_slide_is_seen_at_the_training_spacing_that_it_is_asked_for(trained, t
     for spacing in (None, (0.001,)):
         session = Session(tmp_path / "a.tif", tmp_path / "clicks", run=trained, training_spacing=spacing)
         session.advice.predict(0, (0, 0, 64, 64))
-        news, model = session.assistant.news.get(timeout=120), session.assistant.outliner.result().model
+        news = session.assistant.news.get(timeout=120)
         assert news == "" if spacing else "--training-spacing" in news
-    assert model.view(session.image).factors == pytest.approx(model.plan.scale / 2)
+
+
+def test_a_nucleus_and_its_cell_are_both_suggested_whole_and_both_selectable(session):
+    ids = np.zeros((1, 120, 200), np.int32)
+    ids[0, 20:100, 60:140], ids[0, 30:90, 70:130] = 1, 2
+    assistant = scripted(segment=lambda *_: Instances(ids, np.array([0, 1, 2]), np.ones(3)))
+    advice, editor = Advice(assistant, session.image), session.editor
+    advice.visit(0)
+    assistant.news.get(timeout=30)
+    cell, nucleus = advice.suggestions(0, [])
+    assert (fill(cell.outline(), (120, 200)) == (ids[0] > 0)).all()
+    assert advice.suggestions(0, [cell]) == [nucleus] and advice.suggestions(0, [nucleus]) == [cell]
+    editor.accept([cell, nucleus])
+    for point, wanted in ((105, 60), nucleus), ((135, 60), cell):
+        editor.select(point)
+        assert editor.selection == wanted

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from boxnet.annotations import read_clicks
 from boxnet.apps.annotator.editor import Editor
-from boxnet.apps.annotator.store import Store
+from boxnet.apps.store import ClicksFile
 from boxnet.errors import BoxNetError
 from boxnet.imaging import open_image
 
@@ -29,23 +29,23 @@ def click(editor, points, label="gland"):
 
 
 def saved(editor):
-    return read_clicks(editor.store.path, editor.store.size, editor.store.depth)
+    return read_clicks(editor.file.path, editor.file.size, editor.file.depth)
 
 
 def complete_slices(editor):
-    return [n for n in range(editor.store.depth) if saved(editor).is_complete(n, volume=editor.store.depth > 1)]
+    return [n for n in range(editor.file.depth) if saved(editor).is_complete(n, volume=editor.file.depth > 1)]
 
 
 def rewrite(editor, **content):
-    editor.store.path.parent.mkdir(exist_ok=True)
-    editor.store.path.write_text(json.dumps(content))
+    editor.file.path.parent.mkdir(exist_ok=True)
+    editor.file.path.write_text(json.dumps(content))
 
 
 def test_the_sixth_click_saves_an_object_and_no_background(editor, six):
     click(editor, six()[:5])
-    assert not editor.store.path.exists()
+    assert not editor.file.path.exists()
     click(editor, six()[5:])
-    assert json.loads(editor.store.path.read_text()) == {
+    assert json.loads(editor.file.path.read_text()) == {
         "version": 1,
         "size": [200, 120],
         "complete": False,
@@ -57,7 +57,7 @@ def test_the_sixth_click_saves_an_object_and_no_background(editor, six):
 def test_undo_and_redo_go_click_by_click(editor, six):
     click(editor, six())
     editor.undo()
-    assert (list(editor.draft.points), editor.store.path.exists()) == (six()[:5], False)
+    assert (list(editor.draft.points), editor.file.path.exists()) == (six()[:5], False)
     editor.redo()
     assert list(saved(editor).objects[0].clicks) == six()
     editor.undo()
@@ -169,7 +169,7 @@ def test_an_empty_image_can_be_complete_but_not_one_with_half_an_object(editor, 
     editor.toggle_slice()
     assert (saved(editor).objects, complete_slices(editor)) == ((), [0])
     editor.toggle_slice()
-    assert not editor.store.path.exists()
+    assert not editor.file.path.exists()
 
 
 def test_slices_are_complete_only_when_marked(volume, six):
@@ -212,11 +212,11 @@ def test_another_programs_change_is_taken_up_and_not_overwritten(editor, six):
 
 def test_a_file_damaged_while_open_is_never_overwritten(editor, six):
     click(editor, six())
-    editor.store.path.write_text("{")
+    editor.file.path.write_text("{")
     for action in editor.undo, editor.toggle_image, editor.delete:
         with pytest.raises(BoxNetError, match="not valid JSON"):
             action()
-    assert editor.store.path.read_text() == "{"
+    assert editor.file.path.read_text() == "{"
 
 
 def test_a_failed_save_changes_nothing(editor, six, monkeypatch):
@@ -241,7 +241,7 @@ ACTIONS = st.one_of(
     POINTS.map(lambda point: lambda editor: editor.select(point)),
     POINTS.map(lambda point: lambda editor: editor.handles and editor.drag(len(editor.handles) - 1, point)),
     st.sampled_from("xy").map(lambda label: lambda editor: editor.relabel(label)),
-    st.integers(0, 3).map(lambda n: lambda editor: setattr(editor, "slice", n % editor.store.depth)),
+    st.integers(0, 3).map(lambda n: lambda editor: setattr(editor, "slice", n % editor.file.depth)),
 )
 
 
@@ -249,11 +249,11 @@ ACTIONS = st.one_of(
 @given(name=st.sampled_from(["a.png", "volume.nii.gz"]), actions=st.lists(ACTIONS, min_size=10, max_size=40))
 def test_whatever_is_done_the_file_is_what_is_shown_and_undo_takes_it_all_back(folders, name, actions):
     image, path = open_image(folders[0] / name), folders[1] / "any.json"
-    editor = Editor(Store(path, image))
+    editor = Editor(ClicksFile(path, image))
     for action in actions:
         with suppress(BoxNetError):
             action(editor)
-        assert Store(path, image).load() == editor.annotation
+        assert ClicksFile(path, image).load() == editor.annotation
     with pytest.raises(BoxNetError, match="Nothing to undo"):
         while True:
             editor.undo()

@@ -80,7 +80,7 @@ def test_a_damaged_image_or_bookmark_does_not_stop_the_rest(folders):
     session = Session(*folders)
     assert (session.image, "a.png" in session.problem) == (None, True)
     session.step(1)
-    assert session.editor.store.size == (200, 120)
+    assert session.editor.file.size == (200, 120)
 
 
 def test_review_finds_its_object_after_others_are_deleted(session, folders, six, tmp_path):

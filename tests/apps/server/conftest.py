@@ -1,5 +1,6 @@
 """A real server on a free loopback port, and stand-ins that send what the clients' source code sends."""
 
+import http.client
 import importlib.util
 import json
 import os
@@ -7,7 +8,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -94,10 +95,23 @@ class Server:
         ElementTree.ElementTree(root).write(self.folder / "label.xml")
         return self.client().save_label(name, str(self.folder / "label.xml"))
 
-    def qupath_infer(self, model, name, location=(0, 0), size=(0, 0), foreground=()):
-        params = {"foreground": list(foreground), "background": [], "max_workers": 1}
+    def qupath_post(self, path, body):
+        """What the plugin's ``RequestUtils.request`` sends: a body, and no Content-Type."""
+        with closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=120)) as connection:
+            connection.request("POST", path, body.encode(), {"User-Agent": "Java-http-client/17"})
+            reply = connection.getresponse()
+            text = reply.read().decode()
+        if reply.status != 200:
+            from monailabel.client.client import MONAILabelClientException
+
+            raise MONAILabelClientException(reply.status, text)
+        return text
+
+    def qupath_infer(self, model, name, location=(0, 0), size=(0, 0), foreground=(), background=()):
+        params = {"foreground": list(foreground), "background": list(background), "max_workers": 1}
         body = {"level": 0, "location": location, "size": size, "tile_size": [1024, 1024], "min_poly_area": 30}
-        _, text = self.client().wsi_infer(model, name, body | {"params": params}, output="asap")
+        as_gson = json.dumps(body | {"params": params}, separators=(",", ":"))
+        text = self.qupath_post(f"/infer/wsi/{model}?output=asap&image={name}", as_gson)
         return [
             (shape.get("Name"), np.array([[float(at.get("X")), float(at.get("Y"))] for at in shape.iter("Coordinate")]))
             for shape in ElementTree.fromstring(text).iter("Annotation")

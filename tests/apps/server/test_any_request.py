@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-import shutil
 
 import nrrd
 import numpy as np
@@ -14,7 +13,6 @@ from hypothesis import strategies as st
 
 pytest.importorskip("monailabel")
 
-from boxnet.apps.server.training import Models
 
 numbers = st.integers(-5, 130) | st.sampled_from([0.5, 1e30, 2**70, float("nan")])
 scalars = numbers | st.sampled_from([None, True, "", " ", "asap", "json", ".png", ".nii.gz", "é" * 300, "a\n\ud800"])
@@ -95,11 +93,3 @@ def test_a_body_sent_in_chunks_has_the_same_limit(monkeypatch):
     assert len(asyncio.run(receive())["body"]) == 6
     with pytest.raises(HTTPException, match="413"):
         asyncio.run(receive())
-
-
-@pytest.mark.parametrize(("known", "used"), [(None, 0.001), (0.25, 0.25)])
-def test_the_training_spacing_serves_a_model_that_knows_none(trained, tmp_path, monkeypatch, known, used):
-    monkeypatch.setattr("boxnet.apps.server.training._load_outliner", lambda *_: None)
-    plan = shutil.copytree(trained / "bundle", tmp_path / "bundle") / "configs/plan.json"
-    plan.write_text(json.dumps(json.loads(plan.read_bytes()) | {"spacing": known}))
-    assert Models(tmp_path, (0.001,)).model().plan.spacing == used

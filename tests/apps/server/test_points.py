@@ -1,21 +1,19 @@
 """Grouping points and reading XML, for any input, without a server."""
 
-import numpy as np
 import PIL.Image
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boxnet.annotations import Annotation, Shape
+from boxnet.annotations import Shape
 from boxnet.errors import BoxNetError
 from boxnet.imaging import open_image
 
 pytest.importorskip("monailabel")
 
 from boxnet.apps.server.asap import read_asap, write_asap
-from boxnet.apps.server.points import Sitting
-from boxnet.apps.server.submission import unexplained
-from boxnet.apps.server.view import View
+from boxnet.apps.server.client_grid import ClientGrid
+from boxnet.apps.server.points import ClientClicks
 
 EARLIER = Shape(label="a", clicks=[[98, 60], [102, 60], [100, 50], [100, 70], [85, 60], [115, 60]])
 POLYGON = Shape(label='<"ü" & co>', polygon=[[0.5, 0.5], [9.5, 0.5], [9.5, 7.5], [3.5, 4.5]])
@@ -31,11 +29,11 @@ def image(tmp_path_factory):
 
 @given(st.lists(st.lists(points, max_size=20), max_size=5))
 def test_no_requests_take_away_an_earlier_object_and_repeating_one_changes_nothing(image, requests):
-    sitting, objects, view = Sitting(), [EARLIER], View(image)
+    clicks, objects, grid = ClientClicks(), [EARLIER], ClientGrid(image)
     for sent in requests:
-        objects = sitting.update(objects, {"a": sent}, view)
-        assert EARLIER in objects and sitting.unfinished.get("a", 0) == len(sent) % 6
-        assert sitting.update(objects, {"a": sent}, view) == objects
+        objects = clicks.update(objects, {"a": sent}, grid)
+        assert EARLIER in objects and clicks.unfinished.get("a", 0) == len(sent) % 6
+        assert clicks.update(objects, {"a": sent}, grid) == objects
 
 
 def test_a_polygon_survives_the_trip_to_qupath_and_back(image):
@@ -52,12 +50,3 @@ def test_damaged_xml_gives_a_result_or_a_message(image, start, length, text):
         assert read_asap(path, image, predicted=False).size == image.size
     except BoxNetError as error:
         assert str(error).startswith("a: ")
-
-
-def test_accepted_predictions_that_touch_stay_apart_with_what_was_painted_onto_them():
-    ids = np.zeros((1, 20, 30), np.int32)
-    ids[0, 2:10, 2:10], ids[0, 2:10, 10:20] = 1, 2
-    mask = np.minimum(ids, 1)
-    mask[0, 2:10, 20:23] = 1
-    shapes = unexplained(mask, ["a"], Annotation(objects=()), ids, from_model=True)
-    assert [np.ptp(shape.points, axis=0).tolist() for shape in shapes] == [[8, 8], [13, 8]]

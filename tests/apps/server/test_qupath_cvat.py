@@ -35,6 +35,35 @@ def test_an_outline_that_comes_back_does_not_displace_its_clicks(server, six):
     assert shape.points.tolist() == points and shape.label == "vessel"
 
 
+def test_an_outline_that_was_edited_takes_the_place_of_its_clicks(server, six):
+    name, points = server.add("brushed.png"), [point[:2] for point in six(80, 50)]
+    ((_, ring),) = server.qupath_infer("clicks", name, foreground=points)
+    server.qupath_submit(name, [("gland", "Polygon", np.minimum(ring, (88, 99)))])
+    ((_, again),) = server.qupath_infer("clicks", name, foreground=points)
+    assert again[:, 0].max() == 88 and len(server.stored(name).objects) == 1
+
+
+def test_an_object_within_another_does_not_replace_it(server, six):
+    name = server.add("nested.png")
+    server.qupath_submit(name, [("gland", "Polyline", six(60, 40, a=30, b=30))])
+    server.qupath_submit(name, [("vessel", "Polyline", six(60, 40, a=25, b=25))])
+    assert [shape.label for shape in server.stored(name).objects] == ["gland", "vessel"]
+
+
+def test_background_points_are_refused(server, six, refused):
+    points = [point[:2] for point in six(80, 50)]
+    with refused("background points cannot be used"):
+        server.qupath_infer("clicks", server.add("negative.png"), foreground=points, background=[[85, 50]])
+    assert not (server.clicks / "negative.json").exists()
+
+
+def test_the_plugins_train_request_starts_a_task(server):
+    task = server.qupath_post("/train/segmentation", '{"max_epochs":10,"train_batch_size":1,"val_batch_size":1}')
+    assert json.loads(task)["request"]["max_epochs"] == 10
+    while server.client().train_status()["status"] in ("SUBMITTED", "RUNNING"):
+        server.client().train_stop()
+
+
 def test_one_bad_shape_refuses_the_submission_and_is_named(server, six, refused):
     name = server.add("five.png")
     with refused("annotation 2 from (78, 50): a polyline takes 6 vertices or 4, not 5"):
@@ -59,7 +88,8 @@ def test_a_slide_is_complete_only_in_its_regions(server, six):
     assert (
         server.http("POST", "/infer/wsi/segmentation?image=slide&output=asap", json={"size": [0, 0]}).status_code == 400
     )
-    patch = server.client().next_sample("random", {"image": "slide", "patch_size": [1024, 20000]})["bbox"]
+    next_patch = '{"image": "slide", "patch_size": [1024, 20000],"image_size": [10240, 10240]}'
+    patch = json.loads(server.qupath_post("/activelearning/random", next_patch))["bbox"]
     assert 0 <= patch[0] <= 10240 - 1024 and patch[1:] == [0, 1024, 10240]
     path.unlink()
     (server.clicks / "slide.json").unlink()

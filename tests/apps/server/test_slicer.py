@@ -1,11 +1,15 @@
 """3D Slicer's requests."""
 
 import json
+import re
+from pathlib import Path
 
 import nibabel
 import numpy as np
 import PIL.Image
 import pytest
+
+from boxnet.annotations import read_clicks
 
 sitk = pytest.importorskip("SimpleITK")
 
@@ -83,12 +87,32 @@ def test_a_painted_object_is_not_taught_as_background(server, six):
     name = server.add("painted.png")
     mask, _ = server.click(name, gland=six(30, 20))
     mask[0, 60:70, 10:30] = 2
-    mask[0, 20, 42:45] = 1
     for _ in range(2):
         server.submit(name, mask, ["gland", "vessel"])
         clicked, painted = server.stored(name).objects
         assert clicked.clicks and painted.label == "vessel"
         assert (painted.points.min(0).tolist(), painted.points.max(0).tolist()) == ([9.5, 59.5], [29.5, 69.5])
+
+
+def test_erasing_part_of_a_clicked_object_takes_effect_and_lasts(server, six):
+    name, points = server.add("erased.png"), six(30, 20) + six(80, 50)
+    mask, _ = server.click(name, gland=points)
+    mask[0, :, 34:50] = 0
+    server.submit(name, mask, ["gland", "vessel"])
+    edited, untouched = server.stored(name).objects
+    assert edited.points[:, 0].max() == 33.5 and untouched.clicks
+    assert (server.click(name, gland=points)[0] == mask).all()  # Slicer still holds all twelve points
+    (replaced,) = read_clicks(server.clicks / ".replaced/erased.json").objects
+    assert replaced.points.tolist() == [point[:2] for point in points[:6]]
+
+
+def test_numbered_pictures_are_handed_out_under_names_that_slicer_does_not_stack(server):
+    samples = [next_until(server, server.add(f"well_{n}.png")) for n in (1, 2)]
+    assert len({re.sub(r"\d+", "", sample["name"]) for sample in samples}) == 2
+    for sample in samples:
+        path = Path(sample["path"])
+        assert list(path.parent.iterdir()) == [path]
+        assert path.read_bytes() == (server.images / f"{sample['id']}.png").read_bytes()
 
 
 def test_a_damaged_clicks_file_or_a_wrong_mask_changes_nothing(server, six, refused):

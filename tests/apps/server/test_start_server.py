@@ -22,9 +22,10 @@ def command(folder, studies, *more):
     (folder / "app").mkdir()
     shutil.copy(Path(boxnet.apps.server.__file__).with_name("main.py"), folder / "app")
     start = ["-m", "monailabel.main", "start_server", "--host", "127.0.0.1", "--port", "0"]
-    return [*start, "--app", folder / "app", "--studies", studies, *more]
+    return [*start, "--uvicorn_app", "boxnet.apps.server.web:app", "--app", folder / "app", "--studies", studies, *more]
 
 
+@pytest.mark.slow
 def test_a_folder(tmp_path, running, six, refused):
     with running(tmp_path, command(tmp_path, tmp_path / "images", "--conf", "labels", "gland")) as server:
         name = server.add("a.png")
@@ -42,14 +43,13 @@ def instance(pixels, n):
     part = pydicom.Dataset()
     part.file_meta = pydicom.dataset.FileMetaDataset()
     part.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
-    part.is_little_endian, part.is_implicit_VR = True, False
     part.SOPClassUID, part.SOPInstanceUID, part.Modality = pydicom.uid.CTImageStorage, f"1.2.3.4.{n + 1}", "CT"
     part.StudyInstanceUID, part.SeriesInstanceUID = "1.2.3", "1.2.3.4"
     part.ImagePositionPatient, part.ImageOrientationPatient = [5, 6, 2 * n], [1, 0, 0, 0, 1, 0]
     part.PixelSpacing, (part.Rows, part.Columns), part.SamplesPerPixel = [0.5, 0.7], pixels.shape, 1
     part.BitsAllocated, part.BitsStored, part.HighBit, part.PixelRepresentation = 16, 16, 15, 0
     part.PhotometricInterpretation, part.PixelData = "MONOCHROME2", pixels.astype("<u2").tobytes()
-    part.save_as(buffer := io.BytesIO(), write_like_original=False)
+    part.save_as(buffer := io.BytesIO(), enforce_file_format=True)
     return buffer.getvalue()
 
 
@@ -95,15 +95,16 @@ def test_a_damaged_answer_gives_a_series_or_a_message_and_leaves_no_bad_copy(
     damage.clear()
     damage[kind] = lambda body: body[: start % len(body)] + new + body[start % len(body) + length :]
     folder = tmp_path_factory.mktemp("series")
-    study = Archive(archive, folder, folder / "clicks")
+    series = Archive(archive, folder, folder / "clicks")
     try:
-        assert all(study.open(name).read().ndim == 4 for name in study.names())
+        assert all(series.open(name).read().ndim == 4 for name in series.names())
     except BoxNetError:
         assert not list(folder.iterdir())
 
 
+@pytest.mark.slow
 def test_ohif_on_an_archive(tmp_path, running, six, archive):
-    options = ["--conf", "images", tmp_path / "images", "--uvicorn_app", "boxnet.apps.server.web:app"]
+    options = ["--conf", "images", tmp_path / "images"]
     with running(tmp_path, command(tmp_path, archive, *options)) as server:
         assert server.http("GET", "/ohif/").ok and server.http("GET", "/proxy/dicom/qido/series").ok
         assert server.http("GET", "/info/", headers={"Origin": "http://site.example"}).status_code == 403

@@ -33,10 +33,11 @@ def stats(client):
     return client.info()["train_stats"]["segmentation"]
 
 
+@pytest.mark.slow
 def test_click_submit_train_and_segment_a_new_image(tmp_path, running, six, picture):
     import psutil
 
-    from boxnet.inference.model import Model
+    from boxnet.scripts import Model
 
     (tmp_path / "images").mkdir()
     for seed, name in enumerate(("slicer", "qupath", "unseen", "wholly-new")):
@@ -61,7 +62,7 @@ def test_click_submit_train_and_segment_a_new_image(tmp_path, running, six, pict
         truth = picture(((60, 40),), 2) > 150
         assert (wanted[0] & truth).sum() / (wanted[0] | truth).sum() > 0.5
         mask, reply = server.slicer("segmentation", "unseen")
-        assert reply["label_names"]["gland"] == 2 and (sitk.GetArrayFromImage(mask) == 2 * wanted).all()
+        assert reply["label_names"] == {"gland": 1, "artery": 2} and (sitk.GetArrayFromImage(mask) == wanted).all()
         rings = server.qupath_infer("segmentation", "unseen", (30, 20), (70, 50))
         label, ring = max(rings, key=lambda found: np.ptp(found[1], axis=0).prod())
         assert label == "gland" and (ring.min(0) + ring.max(0)) / 2 == pytest.approx([60.5, 40.5], abs=4)
@@ -73,28 +74,29 @@ def test_click_submit_train_and_segment_a_new_image(tmp_path, running, six, pict
         }
         offered = [client.next_sample("least-sure", {})["id"] for _ in doubts]
         assert offered == sorted(doubts, key=doubts.get, reverse=True)
-        server.submit("unseen", sitk.GetArrayFromImage(mask), ["artery", "gland"])
+        server.submit("unseen", sitk.GetArrayFromImage(mask), ["gland", "artery"])
         assert {shape.source for shape in server.stored("unseen").objects} == {"model"}
 
     weights = (run / "bundle/models/model.pt").read_bytes()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    options = ["--run", run, "--port", str(port), "--steps", "2", "--encoder", "none"]
+    options = ["--run", run, "--port", str(port), "--steps", "2", "--encoder", "none", "--device", "cpu"]
     with running(tmp_path, ["-m", "boxnet", "serve", tmp_path / "images", *options]) as server:
         client, points = server.client(), six(60, 60, a=13, b=9)
         plain = fill(Shape(clicks=[point[:2] for point in points]).outline(), (80, 120))
-        wait_for(lambda: ((server.click("wholly-new", gland=points)[0][0] > 0) != plain).any(), 300)
         refined = server.click("wholly-new", gland=points)[0][0] > 0
-        assert (refined & plain).sum() / (refined | plain).sum() > 0.7
+        assert (refined != plain).any() and (refined & plain).sum() / (refined | plain).sum() > 0.7
 
         def start_and_stop():
             client.train_start("segmentation", {"steps": 100_000})
             wait_for(lambda: stats(client).get("stage") == "Rough network")
-            workers = psutil.Process(server.process.pid).children(recursive=True)
+            children = psutil.Process(server.process.pid).children()
+            (job,) = (child for child in children if "train" in child.cmdline())
+            workers = [job, *job.children(recursive=True)]
             assert client.train_stop()["status"] == "STOPPED"
             wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers), 30)
             assert stats(client) == {"run": str(run)}
-            return (run / "trained/.partial/work/rough/labels.bin").stat().st_mtime_ns
+            return min(path.stat().st_mtime_ns for path in (run / "trained/.partial/work").rglob("*.bin"))
 
         assert start_and_stop() == start_and_stop()  # the second keeps the work of the first
 

@@ -1,16 +1,19 @@
 """The images that are served, and their clicks files."""
 
+import hashlib
 import logging
+import os
 import shutil
+import tempfile
 import unicodedata
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from boxnet.annotations import find_clicks, read_clicks
-from boxnet.apps.annotator.store import Store
-from boxnet.apps.server.uploads import open_upload
-from boxnet.apps.server.view import View
+from boxnet.annotations import read_clicks
+from boxnet.apps.server.client_grid import ClientGrid
+from boxnet.apps.server.uploads import open_upload, scratch
+from boxnet.apps.store import ClicksStore
 from boxnet.errors import BoxNetError
 from boxnet.files import atomic, write_text
 from boxnet.imaging import Image, find_images, open_image
@@ -28,13 +31,15 @@ class Summary(NamedTuple):
     is_done: bool = False
 
 
-class Study:
-    """Finds images by their stem, and never by a path that a client made up. It changes no image."""
+class ImageFolder:
+    """Finds images by their stem, and never by a path that a client made up. It changes no image.
+
+    Attributes:
+        replaced: the objects that a Submit has replaced or erased.
+    """
 
     def __init__(self, images: Path, clicks: Path) -> None:
-        self.images, self.clicks = images, clicks
-        if clicks.exists() and not clicks.is_dir():
-            raise BoxNetError(f"{clicks}: is not a folder")
+        self.images, self.clicks, self.replaced = images, ClicksStore(clicks), ClicksStore(clicks / ".replaced")
         self._summaries: dict[Path, tuple[int, Summary]] = {}
         self._copies: dict[str, tuple[tuple[int, bool], Path]] = {}
 
@@ -54,32 +59,33 @@ class Study:
         """What a client is told of an image, besides its file."""
         return {}
 
-    def store(self, image: Image) -> Store:
-        return Store(self._clicks_files().get(image.stem, self.clicks / f"{image.stem}.json"), image)
-
     def summaries(self) -> dict[str, Summary]:
         """One for each image. A clicks file is read again only when it has changed."""
-        files = self._clicks_files()
+        files = self.clicks.paths()
         return {name: self._summary(name, files[name]) if name in files else Summary() for name in self.names()}
 
-    def view(self, image: Image) -> View:
-        return View(image, right_handed=self._marker(image).exists())
+    def grid(self, image: Image) -> ClientGrid:
+        return ClientGrid(image, right_handed=self._marker(image).exists())
 
     def hand_out(self, image: Image) -> None:
         """Note, in a way that outlasts the server, that clients now know ``image`` as a right-handed copy."""
-        if View(image, right_handed=True).is_reversed:
+        if ClientGrid(image, right_handed=True).is_reversed:
             write_text(self._marker(image), "")
 
     def file(self, name: str) -> Path:
-        """The file for a client to load: the user's own, unless ITK would number its pixels differently."""
-        view = self.view(self.open(name))
-        if not view.is_copy:
-            return view.image.path
-        key = _stamp(view.image.path), view.is_reversed
+        """The file for a client to load: the user's own, unless 3D Slicer would take it for other pixels."""
+        grid = self.grid(image := self.open(name))
+        stem = _unique_stem(image)
+        if not grid.is_copy and stem == image.stem:
+            return image.path
+        key = _stamp(image.path), grid.is_reversed
         if name not in self._copies or self._copies[name][0] != key:
             if len(self._copies) >= _KEPT_COPIES:
                 self._copies.pop(next(iter(self._copies)))[1].unlink(missing_ok=True)
-            self._copies[name] = key, view.copy()
+            target = Path(
+                tempfile.mkdtemp(dir=scratch().name), stem + (".nrrd" if grid.is_copy else extension(image.path))
+            )
+            self._copies[name] = key, grid.copy().move(target) if grid.is_copy else image.path.copy(target)
         return self._copies[name][1]
 
     def add(self, name: str, upload: Path) -> str:
@@ -102,11 +108,8 @@ class Study:
     def _paths(self) -> dict[str, Path]:
         return _listed(self.images, _stamp(self.images))
 
-    def _clicks_files(self) -> dict[str, Path]:
-        return find_clicks(self.clicks) if self.clicks.exists() else {}
-
     def _marker(self, image: Image) -> Path:
-        return self.clicks / ".right-handed" / image.stem
+        return self.clicks.folder / ".right-handed" / image.stem
 
     def _summary(self, name: str, path: Path) -> Summary:
         stamp = _stamp(path)
@@ -114,7 +117,7 @@ class Study:
             try:
                 found = read_clicks(path)
                 if found.complete is None:  # then it depends on the kind of image
-                    found = Store(path, self.open(name)).load()
+                    found = self.clicks.open(self.open(name)).load()
                 labels = frozenset(shape.label for shape in found.objects)
                 summary = Summary(labels, bool(found.complete or found.slices or found.regions))
             except BoxNetError as error:
@@ -122,6 +125,14 @@ class Study:
                 summary = Summary()
             self._summaries[path] = stamp, summary
         return self._summaries[path][1]
+
+
+def _unique_stem(image: Image) -> str:
+    """3D Slicer stacks the 2D files whose names differ only in a number, in its downloads too. Letters prevent it."""
+    if image.is_volume or image.is_slide or not any(map(str.isdigit, image.stem)):
+        return image.stem
+    letters = "".join(chr(ord("a") + byte % 26) for byte in hashlib.sha256(os.fsencode(image.stem)).digest()[:6])
+    return f"{image.stem[:50]}-{letters}"
 
 
 def _stamp(path: Path) -> int:

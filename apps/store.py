@@ -1,17 +1,18 @@
-"""One image's clicks file while it is being edited."""
+"""The clicks store: the folder of clicks files that a front end edits."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from boxnet.annotations import Annotation, read_clicks, write_clicks
+from boxnet.annotations import Annotation, Shape, find_clicks, read_clicks, write_clicks
 from boxnet.annotations.clicks import Name
 from boxnet.annotations.clicks_file import explain
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image
 
 
-class Store:
+class ClicksFile:
     """Loads and saves a clicks file, and replaces only the version of it that it has itself read or written."""
 
     def __init__(self, path: Path, image: Image) -> None:
@@ -44,6 +45,12 @@ class Store:
             raise BoxNetError(f"{self.path}: not saved: {error.strerror}") from None
         self._seen = self._stamp()
 
+    def add(self, shapes: Iterable[Shape]) -> None:
+        """Append objects to the file."""
+        if more := tuple(shapes):
+            annotation = self.load()
+            self.save(annotation.replace(objects=annotation.objects + more))
+
     def is_stale(self) -> bool:
         """Whether the file is not the one last loaded or saved."""
         return self._stamp() != self._seen
@@ -58,6 +65,24 @@ class Store:
         return status.st_mtime_ns, status.st_size, status.st_ino
 
 
+class ClicksStore:
+    """A folder of clicks files, which need not exist yet."""
+
+    def __init__(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise BoxNetError(f"{folder}: is a file; name a folder for the clicks files")
+        self.folder = folder.absolute()  # napari's console, or a plugin, may change the working folder
+
+    def paths(self) -> dict[str, Path]:
+        """The files that there are, by the stem of their image."""
+        return find_clicks(self.folder) if self.folder.exists() else {}
+
+    def open(self, image: Image) -> ClicksFile:
+        """An image's file, however its name is spelt, or the one that it would get."""
+        path = self.folder / f"{image.stem}.json"
+        return ClicksFile(path if path.exists() else self.paths().get(image.stem, path), image)
+
+
 def class_name(name: str) -> str:
     """A name that a user gave, as a clicks file would hold it."""
     try:
@@ -67,5 +92,5 @@ def class_name(name: str) -> str:
 
 
 def is_finished(annotation: Annotation, depth: int) -> bool:
-    """Whether an annotation from ``Store.load`` is complete everywhere."""
+    """Whether an annotation from ``ClicksFile.load`` is complete everywhere."""
     return bool(annotation.complete) or len(annotation.slices) == depth

@@ -17,7 +17,7 @@ from boxnet.imaging.names import extension
 _SHARED = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".nii", ".nii.gz", ".nrrd", ".mha")
 
 
-class View:
+class ClientGrid:
     """The grid on which a client clicks and wants its masks.
 
     Slicer 5.8 and later reverse the slices of a left-handed volume as they load it, and a request does not say which
