@@ -1,6 +1,7 @@
 """``boxnet export``: a trained network as one file that runs without BoxNet."""
 
 import io
+import logging
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,7 +19,8 @@ from boxnet.inference.model import find_bundle
 from boxnet.networks.inference import on_grid
 from boxnet.networks.weights import load_weights
 
-# Batch, rows and columns: the first is traced, and the export must then agree with the network on the others.
+_AXES = {0: "batch", 2: "rows", 3: "columns"}
+# Sizes along those axes. One is traced, and the export must then agree with the network on the others.
 _TRACED, _CHECKED = (2, 150, 200), [(1, 64, 64), (3, 7, 97), (1, 161, 32)]
 
 
@@ -66,7 +68,9 @@ def _trace(network: nn.Module, channels: int) -> ExportedProgram:
     example, *others = (torch.randn(batch, channels, *size) for batch, *size in (_TRACED, *_CHECKED))
     # Left alone, the tracer holds on to accidents of the example, such as that it needed padding.
     with tracing.patch(backed_size_oblivious=True):
-        program = torch.export.export(network, (example,), dynamic_shapes=[dict.fromkeys((0, 2, 3), Dim.DYNAMIC)])
+        program = torch.export.export(network, (example,), dynamic_shapes=[dict.fromkeys(_AXES, Dim.DYNAMIC)])
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # it holds the user's absolute paths
     exported = program.module()
     for image in others:
         torch.testing.assert_close(exported(image), network(image), atol=1e-3, rtol=1e-3)
@@ -79,7 +83,11 @@ def _as_torch(program: ExportedProgram) -> bytes:
 
 
 def _as_onnx(program: ExportedProgram) -> bytes:
-    converted = torch.onnx.export(program, input_names=["image"], output_names=["pred"], verbose=False)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it would warn that torchvision is missing
+    converted = torch.onnx.export(
+        program, input_names=["image"], output_names=["pred"], dynamic_shapes=[_AXES], verbose=False
+    )
+    assert converted is not None
     return converted.model_proto.SerializeToString()
 
 

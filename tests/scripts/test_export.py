@@ -50,6 +50,7 @@ def test_the_export_is_one_file_that_agrees_with_the_network_at_any_size(tmp_pat
     network = write_bundle(tmp_path / "bundle", definition)
     path = export(tmp_path / "bundle", format=format, out=tmp_path / "out" / name)
     assert list(path.parent.iterdir()) == [path]
+    assert b"export.py" not in path.read_bytes()  # no stack trace, with its absolute paths
     exported = load(path)
     for size in SIZES:
         image = torch.randn(size)
