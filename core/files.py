@@ -1,8 +1,11 @@
 """Reading users' text files, and writing files so that a half-written one never looks finished."""
 
+import errno
 import json
 import os
 import secrets
+import shutil
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +15,7 @@ from typing import Any
 from boxnet.errors import BoxNetError
 
 MAX_BYTES = 2**30
+_WAITS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # seconds, for a reader to close a file
 
 
 def read_bytes(path: Path) -> bytes:
@@ -57,18 +61,38 @@ def atomic(path: Path) -> Iterator[Path]:
     ...     picture.save(partial)
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{secrets.token_hex(4)}{''.join(path.suffixes[-2:])}")
+    partial = path.with_name(partial_name() + "".join(path.suffixes[-2:])[-16:])
     try:
         yield partial
         with partial.open("r+b") as written:
             os.fsync(written.fileno())
-        partial.replace(path)
+        replace(partial, path)
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):  # a full disk names no file
             error.filename = str(path)
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def partial_name() -> str:
+    """A new hidden name for what is being written. The next run sweeps up any that a kill has left."""
+    return f".partial-{secrets.token_hex(4)}"
+
+
+def replace(source: Path, target: Path) -> None:
+    """Rename a file over another. Windows refuses while a reader has that open: then wait, and at last copy."""
+    for seconds in _WAITS:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(seconds)
+        except OSError as error:
+            if error.errno != errno.EXDEV:  # a folder that links to another disk
+                raise
+            break
+    shutil.copyfile(source, target)
 
 
 def write_text(path: Path, text: str) -> None:

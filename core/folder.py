@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import shutil
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -69,8 +71,7 @@ def claim(folder: Path, kind: Kind, inputs: Iterable[Path] = ()) -> Iterator[Non
 
 def _take(folder: Path, kind: Kind, inputs: Iterable[Path], lock: FileLock) -> None:
     marker, root = folder / f".boxnet-{kind}", folder.resolve()
-    if folder.exists() and not folder.is_dir():
-        raise BoxNetError(f"{folder}: is a file, not a folder")
+    check_folder(folder)
     for path in inputs:
         inside = path.resolve().is_relative_to(root) and not path.resolve().is_relative_to(root / "data")
         if inside:
@@ -87,6 +88,14 @@ def _take(folder: Path, kind: Kind, inputs: Iterable[Path], lock: FileLock) -> N
         ) from None
     marker.touch()
     others = [path.parent for path in folder.glob("*/**/.boxnet-*")]  # such as RUN/predicted, where a run may be alive
-    for left_over in folder.rglob(".partial-*"):  # by a run that was killed
+    for left_over in list(folder.rglob(".partial-*")):  # by a run that was killed
         if not any(map(left_over.is_relative_to, others)):
-            left_over.unlink()
+            shutil.rmtree(left_over) if left_over.is_dir() else left_over.unlink(missing_ok=True)
+
+
+def check_folder(folder: Path) -> None:
+    """Raise unless ``folder`` is a folder, or can become one."""
+    for path in (folder, *folder.parents):
+        if os.path.lexists(path) and not path.is_dir():
+            what = "a file" if path.exists() else "a link that leads nowhere, or in a loop"
+            raise BoxNetError(f"{path}: is {what}, not a folder")

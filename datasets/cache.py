@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from boxnet.errors import BoxNetError
 from boxnet.files import atomic
 from boxnet.folder import damaged, read_record, write_record
+from boxnet.ledger import file_hash
 
 
 class ArrayCache:
@@ -19,18 +21,27 @@ class ArrayCache:
         self.path, self._index = path, path.with_suffix(".json")
 
     def exists(self) -> bool:
-        """Whether ``write`` has finished."""
-        return self._index.exists() and self.path.exists()
+        """Whether ``write`` has finished, and the file is still as it was written. This reads all of it."""
+        try:
+            index = read_record(self._index)
+        except BoxNetError:
+            return False
+        return "hash" in index and self.path.is_file() and index["hash"] == file_hash(self.path)
 
     def write(self, arrays: Iterable[np.ndarray]) -> None:
-        """ArrayCache ``arrays``, holding one at a time."""
+        """Store ``arrays``, holding one at a time."""
+        self.close()
         shapes, dtype = [], ""
         with atomic(self.path) as partial, partial.open("wb") as file:
             for array in arrays:
                 file.write(np.ascontiguousarray(array).data)
                 shapes.append(array.shape)
                 dtype = array.dtype.str
-        write_record(self._index, {"dtype": dtype, "shapes": shapes})
+        write_record(self._index, {"dtype": dtype, "shapes": shapes, "hash": file_hash(self.path)})
+
+    def close(self) -> None:
+        """Unmap the file, so that Windows can delete it, as soon as no array of it is in use. Reading maps it again."""
+        vars(self).pop("_arrays", None)
 
     def __getitem__(self, number: int) -> np.ndarray:
         return self._arrays[number]

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from monai.data import Dataset
 
 from boxnet.datasets.cases import image_digest
-from boxnet.errors import BoxNetError
+from boxnet.errors import BoxNetError, describe_failure, is_disk_full, is_out_of_memory
 from boxnet.folder import claim
-from boxnet.imaging import find_images, open_image, stem
+from boxnet.imaging import Image, find_images, open_image, stem
 from boxnet.inference.model import Model
 from boxnet.inference.slides.prediction import predict_slide
-from boxnet.outputs.exporting import check_export
+from boxnet.ledger import set_aside
 from boxnet.outputs.results import Results
 from boxnet.parallel import gather, in_threads, my_share, once
 from boxnet.progress import say, track
@@ -25,6 +25,13 @@ class ImageFiles(Dataset):
     def __init__(self, source: Any) -> None:
         self.source = as_path(source)
         super().__init__([{"image": path} for path in find_images(self.source).values()])
+
+
+class _Failure(NamedTuple):
+    path: Path
+    message: str
+    out_of_memory: bool
+    made_from: dict[str, str] | None
 
 
 class Predictor:
@@ -46,36 +53,63 @@ class Predictor:
         """Segment. An image that fails costs no other its masks: at the end, ``BoxNetError`` names each one."""
         folder, paths = self.results.folder, my_share(self.paths)
         with claim(folder, "prediction", [*self.paths, self.model.weights]):
-            once(self._refuse_mixing)
-            failures = [line for line in track(in_threads(self._predict, paths), "Predicting", len(paths)) if line]
-            failures = [line for lines in gather(failures) for line in lines]
-            once(self.results.finish)
+            once(self._prepare_folder)
+            outcomes = list(track(in_threads(self._attempt, paths), "Predicting", len(paths)))
+            # Images that ran side by side shared the memory, so one may fit alone.
+            outcomes = [self._attempt(each.path) if each and each.out_of_memory else each for each in outcomes]
+            failures = [each for share in gather(outcomes) for each in share if each]
+            once(lambda: self._finish(failures))
         say(f"Masks of {len(self.paths) - len(failures)} of {len(self.paths)} images are in {folder / 'masks'}")
-        if failures:
-            raise BoxNetError("\n".join(failures))
+        if lines := [each.message for each in failures] + self.results.failures(map(stem, self.paths)):
+            raise BoxNetError("\n".join(dict.fromkeys(lines)))
 
-    def _refuse_mixing(self) -> None:
-        for other in sorted(set(self.results.stems()) - set(map(stem, self.paths))):
-            if self.results.receipt(other)["made_from"]["model"] != self.model.fingerprint:
-                raise BoxNetError(f"{self.results.folder}: holds another model's masks of {other}; choose a new folder")
+    def _prepare_folder(self) -> None:
+        """Refuse to mix images or models under one name or in one table, and archive the masks of images that left."""
+        results, paths = self.results, {stem(path): path for path in self.paths}
+        others = [other for other in results.stems() if other not in paths and results.receipt(other).get("made_from")]
+        gone = [other for other in others if (source := results.source(other)) and not source.exists()]
+        for other in sorted(set(others) - set(gone)):
+            if results.receipt(other)["made_from"]["model"] != self.model.fingerprint:
+                raise BoxNetError(f"{results.folder}: holds another model's masks of {other}; choose a new folder")
+        for name, path in paths.items():
+            receipt = results.receipt(name)  # one of format 1 does not say where its image was
+            if (
+                receipt
+                and "source" not in receipt
+                and receipt["made_from"].get("image") != image_digest(self._open(path))
+            ):
+                raise BoxNetError(f"{results.folder}: holds the masks of another {name}; choose a new folder")
+        results.refuse_other_images(paths, self._open)
+        if gone and (results.folder / "objects.csv").exists():
+            set_aside(results.folder, "objects.csv", copy=True)
+        for other in gone:
+            results.remove(other, archive=True)
+        if gone:
+            say(f"Images that are gone, such as {gone[0]}: {len(gone)}. Their results are in {results.folder / 'kept'}")
 
-    def _predict(self, path: Path) -> str | None:
-        """Write one image's files, or say why not."""
+    def _open(self, path: Path) -> Image:
+        return open_image(path, self.spacing)
+
+    def _attempt(self, path: Path) -> _Failure | None:
+        """Write one image's files, or say why not. Only a full disk stops the run."""
         made_from = None
         try:
-            image = open_image(path, self.spacing)
+            image = self._open(path)
             made_from = {"model": self.model.fingerprint, "image": image_digest(image)}
-            for format in self.results.exports:
-                check_export(format, image)
             if self.results.has(image.stem, made_from):
                 return None
             if image.is_slide:
                 predict_slide(self.results, image, self.model, made_from)
-                return None
-            instances = self.model.segment(image)
-        except (BoxNetError, MemoryError) as error:
-            if self.results.receipt(stem(path)).get("made_from") != made_from:
-                self.results.remove(stem(path))
-            return f"{path}: too large for the free memory" if isinstance(error, MemoryError) else str(error)
-        self.results.write(image, instances, made_from)  # a full disk stops the run
+            else:
+                self.results.write(image, self.model.segment(image), made_from)
+        except Exception as error:  # a reader or a network may raise anything
+            if is_disk_full(error):
+                raise
+            return _Failure(path, describe_failure(error, path), is_out_of_memory(error), made_from)
         return None
+
+    def _finish(self, failures: Sequence[_Failure]) -> None:
+        for failure in failures:  # no outdated mask passes for a new one
+            if self.results.receipt(stem(failure.path)).get("made_from") != failure.made_from:
+                self.results.remove(stem(failure.path), archive=True)
+        self.results.finish()

@@ -1,6 +1,7 @@
 """Reading and writing weights, without running any code that a file may hold."""
 
 import io
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,21 @@ def read_weights(path: Path) -> dict[str, Any]:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
-        return dict(torch.load(path, map_location="cpu", weights_only=True))
+        if _passes_checksums(path):
+            return dict(torch.load(path, map_location="cpu", weights_only=True))
     except OSError as error:
         raise BoxNetError(f"{path}: cannot be read ({error.strerror or error})") from None
     except Exception:  # the unpickler raises many kinds
         raise BoxNetError(f"{path}: is cut short, or holds something other than plain weights") from None
+    raise BoxNetError(f"{path}: is damaged; restore it from a copy, or delete it and run `boxnet fit` again")
+
+
+def _passes_checksums(path: Path) -> bool:
+    """PyTorch stores a checksum of each tensor, but loads a flipped bit without a word."""
+    if not zipfile.is_zipfile(path):
+        return True
+    with zipfile.ZipFile(path) as archive:
+        return archive.testzip() is None
 
 
 def write_weights(path: Path, state: dict[str, Any]) -> None:

@@ -22,10 +22,15 @@ _FORMATS = {
 EXPORTS = tuple(_FORMATS)
 
 
-def check_export(format: str, image: Image) -> None:
-    """Raise ``BoxNetError`` if the format is unknown, cannot serve this image or lacks its library."""
+def check_format(format: str) -> None:
+    """Raise ``BoxNetError`` if the format is unknown."""
     if format not in _FORMATS:
         raise BoxNetError(f"unknown export format {format!r}; choose from {', '.join(EXPORTS)}")
+
+
+def check_export(format: str, image: Image) -> None:
+    """Raise ``BoxNetError`` if the format is unknown, cannot serve this image or lacks its library."""
+    check_format(format)
     if check := _FORMATS[format][2]:
         check(image)
 
@@ -47,11 +52,16 @@ def export_outlines(format: str, out: Path, image: Image, objects: Iterable[Outl
         _FORMATS[format][1](partial, image, objects, labels)
 
 
-def finish_export(format: str, out: Path, stems: Iterable[str], labels: Sequence[str]) -> None:
-    """Call once, when all of ``stems`` are exported. COCO's parts are merged, and kept for a run that adds images."""
+def finish_export(
+    format: str, out: Path, stems: Iterable[str], labels: Sequence[str], staged: Path | None = None
+) -> None:
+    """Call once, when all of ``stems`` are exported. COCO's parts are merged, and kept for a run that adds images.
+
+    What is merged goes under ``staged``, if that is given.
+    """
     if format == "coco":
         parts = [export_path(format, out, stem) for stem in sorted(stems)]
         if missing := next((part for part in parts if not part.exists()), None):
             raise BoxNetError(f"{missing}: is missing, so that image is not exported yet; run the command again")
-        with atomic(out / format / "annotations.json") as partial:
+        with atomic((staged or out) / format / "annotations.json") as partial:
             coco.merge(partial, parts, labels)

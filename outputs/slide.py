@@ -15,9 +15,9 @@ from boxnet.annotations.contours import Polygon, cut_out, trace
 from boxnet.annotations.formats.outline import Outline
 from boxnet.imaging import Image, write_slide_mask
 from boxnet.imaging.grid import Read, cut, place
-from boxnet.outputs.exporting import export_outlines
+from boxnet.ledger import staging
 from boxnet.outputs.results import Results
-from boxnet.outputs.tables import object_row
+from boxnet.outputs.tables import rows_from_sums
 from boxnet.outputs.tiled_array import TiledArray
 from boxnet.progress import track
 
@@ -44,38 +44,33 @@ def write_slide(
     classes: np.ndarray,
     confidence: np.ndarray,
     made_from: Mapping[str, str],
+    *,
+    parents: np.ndarray | None = None,
     **notes: Any,
 ) -> None:
-    """``Results.write``, for ids that ``draw`` gives an area at a time. The two tables go by id."""
-    results.remove(image.stem)
-    with scratch(results) as file:
+    """``Results.write``, for ids that ``draw`` gives an area at a time. The tables go by id, as in ``Instances``."""
+    with scratch(results) as file, staging(results.folder) as staged:
         rows, columns = cut(range(image.height), SIDE), cut(range(image.width), SIDE)
         sheet = TiledArray(file, rows, columns, np.uint16 if len(classes) <= 2**16 else np.uint32)
-        sums = np.zeros((len(classes), 3), np.int64)  # of 1, x and y over each object's pixels
+        sums = np.zeros((len(classes), 4), np.int64)  # of 1, x, y and the slice over each object's pixels
         for area in track(product(rows, columns), f"{image.stem}: drawing", len(rows) * len(columns)):
             sheet.write(area, ids := draw(area))
             for number, mask, origin in _cut_out(ids, place(area)[:2]):
                 y, x = np.nonzero(mask)
-                sums[number] += len(x), (x + origin[0]).sum(), (y + origin[1]).sum()
+                sums[number] += len(x), (x + origin[0]).sum(), (y + origin[1]).sum(), 0
 
         def read_ids(left: int, top: int, width: int, height: int, step: int) -> np.ndarray:
             return sheet.read((range(top, top + height * step, step), range(left, left + width * step, step)))
 
+        def outlines() -> Iterator[Outline]:
+            return (Outline(n, int(classes[n]), 0, float(confidence[n]), p) for n, p in _traced(sheet, sums[:, 0]))
+
         kinds = classes.astype(np.uint16)
         masks = [("masks", read_ids, sheet.dtype), ("classes", lambda *at: kinds[read_ids(*at)], kinds.dtype)]
-        files = [
-            write_slide_mask(results.folder / name, image, read, dtype)
-            for name, read, dtype in track(masks, f"{image.stem}: writing")
-        ]
-        for format in results.exports:
-            outlines = (Outline(n, int(classes[n]), 0, float(confidence[n]), p) for n, p in _traced(sheet, sums[:, 0]))
-            export_outlines(format, results.folder, image, outlines, results.labels)
-    table = (
-        object_row(image, n, results.labels[classes[n] - 1], (x / pixels, y / pixels, 0), pixels, confidence[n])
-        for n, (pixels, x, y) in enumerate(sums)
-        if pixels
-    )
-    results.sign(image.stem, files, table, made_from, **notes)
+        for name, read, dtype in track(masks, f"{image.stem}: writing"):
+            write_slide_mask(staged / name, image, read, dtype)
+        table = rows_from_sums(image, sums, results.labels, classes, confidence, parents)
+        results.commit(staged, image, outlines, table, made_from, **notes)
 
 
 def _cut_out(ids: np.ndarray, origin: tuple[int, int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,10 @@ from boxnet.files import atomic
 if TYPE_CHECKING:
     from boxnet.imaging import Image, Instances
 
-OBJECT_COLUMNS = ("image", "id", "class", "x", "y", "slice", "pixels", "area_mm2", "volume_mm3", "confidence")
+OBJECT_COLUMNS = (
+    *("image", "id", "class", "x", "y", "slice", "pixels", "area_mm2", "volume_mm3"),
+    *("confidence", "parent", "whole_pixels"),
+)
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
@@ -28,18 +31,6 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS) else value
 
 
-def object_row(
-    image: Image, number: int, label: str, centre: Sequence[float], pixels: float, confidence: float
-) -> dict[str, Any]:
-    """One row of ``objects.csv``. ``centre`` is (x, y, slice); a size that the spacing does not give is None."""
-    x, y, index = (round(float(coordinate), 2) for coordinate in centre)
-    size = pixels * math.prod(image.spacing[: 3 if image.is_volume else 2]) if image.spacing else math.nan
-    physical = float(f"{size:.7g}") if math.isfinite(size) else None
-    area, volume = (None, physical) if image.is_volume else (physical, None)
-    values = (image.stem, int(number), label, x, y, index, int(pixels), area, volume, round(float(confidence), 4))
-    return dict(zip(OBJECT_COLUMNS, values, strict=True))
-
-
 def object_rows(image: Image, instances: Instances, labels: Sequence[str]) -> list[dict[str, Any]]:
     """A row for each object that has a pixel, placed at its centre of mass. Class k is ``labels[k - 1]``."""
     sums = np.zeros((4, len(instances.classes)))
@@ -52,11 +43,53 @@ def object_rows(image: Image, instances: Instances, labels: Sequence[str]) -> li
         each = run * (ids > 0) * np.array([np.ones(len(run)), x + (run - 1) / 2, y])
         counts, xs, ys = (np.bincount(ids, weights, sums.shape[1]) for weights in each)
         sums += counts, xs, ys, index * counts
-    return [
-        object_row(image, n, labels[instances.classes[n] - 1], [v / pixels for v in moments], pixels, confidence)
-        for n, ((pixels, *moments), confidence) in enumerate(zip(sums.T.tolist(), instances.confidence, strict=True))
-        if pixels
-    ]
+    tables = instances.classes, instances.confidence, instances.parents, instances.open_ended
+    return list(rows_from_sums(image, sums.T, labels, *tables))
+
+
+def rows_from_sums(
+    image: Image,
+    sums: np.ndarray,
+    labels: Sequence[str],
+    classes: np.ndarray,
+    confidence: np.ndarray,
+    parents: np.ndarray | None = None,
+    open_ended: np.ndarray | None = None,
+) -> Iterator[dict[str, Any]]:
+    """``object_rows``, from the sums of 1, x, y and the slice over each id's pixels. What is unknown is None."""
+    parents = np.zeros(len(sums), int) if parents is None else parents
+    whole, pixel_size = _whole_pixels(sums[:, 0], parents), _pixel_size(image)
+    for number in np.flatnonzero(sums[:, 0]).tolist():
+        pixels, *moments = sums[number].tolist()
+        x, y, index = (round(moment / pixels, 2) for moment in moments)
+        is_known = math.isfinite(pixel_size) and (open_ended is None or not open_ended[number])
+        size = float(f"{pixels * pixel_size:.7g}") if is_known else None
+        area, volume = (None, size) if image.is_volume else (size, None)
+        values = (
+            *(image.stem, number, labels[classes[number] - 1], x, y, index, int(pixels), area, volume),
+            *(round(float(confidence[number]), 4), int(parents[number]) or None, int(whole[number])),
+        )
+        yield dict(zip(OBJECT_COLUMNS, values, strict=True))
+
+
+def _whole_pixels(pixels: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    """Each id's own pixels, and those of all objects within it, however deep."""
+    whole = pixels.copy()
+    for number in np.flatnonzero(parents):
+        seen, parent = {0, number}, parents[number]
+        while parent not in seen:
+            whole[parent] += pixels[number]
+            seen.add(parent)
+            parent = parents[parent]
+    return whole
+
+
+def _pixel_size(image: Image) -> float:
+    """In mm², or for a volume in mm³; nan if unknown. A tilted gantry shears a voxel, which its edges do not show."""
+    size = math.prod(image.spacing[: 3 if image.is_volume else 2]) if image.spacing else math.nan
+    if image.is_volume and image.affine is not None and math.isfinite(size):
+        return abs(float(np.linalg.det(image.affine[:3, :3])))
+    return size
 
 
 def write_objects(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:

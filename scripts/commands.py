@@ -25,6 +25,10 @@ def check(images: Location, clicks: Location, *, spacing: Any = None) -> str:
 
 def label(images: Location, clicks: Location, *, out: Location, **settings: Any) -> Path:
     """Turn clicks into masks, and return their folder. The settings are those of ``fit``."""
+    if (Path(out) / "bundle").exists():
+        raise BoxNetError(
+            f"{out}: holds a model, which new masks would contradict; run `boxnet fit`, or choose a new folder"
+        )
     _train(["rough", "refine"], images, out, clicks_dir=Path(clicks), **{"holdout": "none"} | settings)
     say(f"Masks are in {Path(out) / 'masks'}; look at {Path(out) / 'report.html'}")
     return Path(out) / "masks"
@@ -63,6 +67,10 @@ def score(predicted: Any, truth: Any, *, as_json: bool = False, spacing: Any = N
     from boxnet.scripts.evaluation import evaluate, format_table
 
     settings |= {key: as_path(settings[key]) for key in ("images", "compare", "out") if settings.get(key) is not None}
+    if out := settings.get("out"):  # before the scoring, which may take long
+        from boxnet.scripts.evaluation.output import check_output
+
+        check_output(out, as_path(predicted), as_path(truth))
     result = evaluate(as_path(predicted), as_path(truth), spacing=as_spacing(spacing), **settings)
     return json.dumps(result) if as_json else format_table(result)
 

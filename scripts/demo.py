@@ -13,6 +13,7 @@ from boxnet.errors import BoxNetError
 from boxnet.files import atomic
 from boxnet.folder import claim
 from boxnet.imaging import Instances
+from boxnet.ledger import Ledger, hashes, staging, tell_kept
 from boxnet.progress import say
 from boxnet.scripts.commands import fit, predict
 from boxnet.scripts.evaluation import evaluate
@@ -66,9 +67,10 @@ def demo(*, out: Path = Path("boxnet-demo"), steps: int = 450, **settings: Any) 
     say("The images are generated and their clicks simulated: the scores show that BoxNet works, not how well.")
     if (out / "work").exists() and not (train / "images/generated_00.png").exists():
         raise BoxNetError(f"{out}: holds a run on other data; choose a new folder")
-    with claim(out, "training"):
-        write_generated(train, 20, seed=1)
-        write_generated(test, 8, seed=2)
+    with claim(out, "training"), staging(out) as staged:
+        write_generated(staged / "data/train", 20, seed=1)
+        write_generated(staged / "data/test", 8, seed=2)
+        tell_kept(out, Ledger(out, ".ledger/data.json").commit(staged, keep=hashes(staged)))
     small: dict[str, Any] = {"steps": steps, "encoder": "none", "patch": 96, "batch": 6}
     masks = fit(train / "images", train / "clicks", out=out, **small | settings).with_name("masks")
     predicted = predict(out, test / "images", out=out / "predicted", device=settings.get("device", "auto"))

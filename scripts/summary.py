@@ -16,6 +16,7 @@ from boxnet.graphsearch import paint
 from boxnet.imaging import display
 from boxnet.inference.boundaries import read_boundaries
 from boxnet.inference.model import Model
+from boxnet.ledger import Ledger, staging
 from boxnet.outputs.results import Results
 from boxnet.progress import say, track
 from boxnet.scripts.evaluation import Scores, pool_clicks, score_clicks
@@ -35,7 +36,6 @@ def summarise(study: Study, bundle: Path | None = None, device: Any = "auto") ->
     results, model = Results(study.folder, study.plan.labels), Model.load(bundle, device) if bundle else None
     receipts = [results.receipt(case.stem) for case in study.cases]
     review = ranked(entry for receipt in receipts for entry in receipt["review"])
-    write_json(study.folder / "review.json", review)
     confidence = [row["confidence"] for case in study.cases for row in results.rows(case.stem)]
     stages = list(_CURVES)[: 3 if model else 2]
     curves = {_CURVES[stage]: read_record(study.work(stage) / "curve.json").get("curve") for stage in stages}
@@ -55,20 +55,24 @@ def summarise(study: Study, bundle: Path | None = None, device: Any = "auto") ->
         seed=study.stamp("rough")["settings"]["seed"],
         fingerprint=study.fingerprint,
     )
-    (study.folder / "evaluation.json").unlink(missing_ok=True)
-    if model:
-        report = _with_held_out(report, study, model)
-    write_report(study.folder / "report.html", report)
+    with staging(study.folder) as staged:
+        write_json(staged / "review.json", review)
+        if model:
+            report = _with_held_out(report, study, model, staged)
+        write_report(staged / "report.html", report)
+        Ledger(study.folder, ".ledger/report.json").commit(staged, outdated=["evaluation.json"])
+    for line in results.failures(case.stem for case in study.cases):
+        say(line)
     if model:
         study.tell("Done", 1, 1, 1.0)
 
 
-def _with_held_out(report: Report, study: Study, model: Model) -> Report:
+def _with_held_out(report: Report, study: Study, model: Model, staged: Path) -> Report:
     cases = {case.stem: case for case in study.cases if case.stem in study.held_out}
     if not cases:
         return replace(report, notes=["No image was held out, so the model has not been measured."])
     result = pool_clicks({stem: _score(study, case, model) for stem, case in track(cases.items(), "Measuring")})
-    write_json(study.folder / "evaluation.json", result)
+    write_json(staged / "evaluation.json", result)
     figures = headline(result)
     say(f"On {len(cases)} held-out images: " + ", ".join(f"{each.name.lower()} {each.value}" for each in figures) + ".")
     return replace(

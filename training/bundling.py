@@ -1,6 +1,5 @@
 """Writing the trained bundle."""
 
-import filecmp
 import json
 import re
 import shutil
@@ -14,39 +13,58 @@ import yaml
 from boxnet import __version__
 from boxnet.configs import BUNDLE, CONFIGS
 from boxnet.datasets.plan import FORMAT_VERSION, Plan
-from boxnet.files import write_json, write_text
+from boxnet.files import atomic, write_json, write_text
 from boxnet.folder import read_record
+from boxnet.ledger import Ledger, hashes, set_aside, staging, tell_kept
+from boxnet.progress import say
 from boxnet.training.study import Study
 
+_MODEL = "bundle/models/model.pt"
 _UNCHANGED = ("evaluate.yaml", "multi_gpu.yaml", "onnx.yaml", "logging.conf")
 
 
 def write_bundle(study: Study) -> Path:
-    """Write ``RUN/bundle``, which takes the place of any earlier one only once it is whole."""
-    new, old, bundle = study.work("bundle-new"), study.work("bundle-old"), study.folder / "bundle"
-    shutil.rmtree(new, ignore_errors=True)
+    """Write ``RUN/bundle``, whose files take the place of earlier ones only once all are whole."""
+    bundle = study.folder / "bundle"
+    with staging(study.folder) as staged:
+        _write_files(study, staged / "bundle")
+        commit_bundle(study.folder, staged)
+    return bundle
+
+
+def commit_bundle(run: Path, staged: Path) -> None:
+    """Put ``staged/bundle`` in place. Whatever a person has added to the earlier one, or changed in it, survives."""
+    ledger, new = Ledger(run, ".ledger/bundle.json"), hashes(staged)
+    written, present = ledger.head().get("files", {}), hashes(run / "bundle")
+    present = {f"bundle/{name}": found for name, found in present.items()}
+    # A changed text stays, and so does a changed config until the model needs another one.
+    keep = [name for name in new if not name.startswith(("bundle/models/", "bundle/configs/"))]
+    keep += [name for name in new if name.startswith("bundle/configs/") and new[name] == written.get(name)]
+    ours = {*new, *written, "bundle/models/boundary.pt"}
+    if clashes := [name for name in ledger.changed(ours) if name not in keep and present.get(name) != new.get(name)]:
+        copy = set_aside(run, "bundle", copy=True)  # whole, so that it still runs
+        say(f"{run / clashes[0]} is not as BoxNet wrote it, so the earlier bundle is now {copy}")
+        for name in clashes:
+            (run / name).unlink()
+    tell_kept(run, ledger.commit(staged, keep=keep))
+    added = [name for name in present if name not in ours]
+    if added and present.get(_MODEL) != new[_MODEL]:
+        say(f"The model is new; these were left as they are, and may be of the earlier one: {', '.join(added)}")
+
+
+def _write_files(study: Study, bundle: Path) -> None:
     copies = {name: BUNDLE / name for name in ("LICENSE", "docs/README.md")}
     copies |= {f"configs/{name}": CONFIGS / name for name in _UNCHANGED}
     copies["models/model.pt"] = study.work("fine") / "weights.pt"
     if (boundary := study.work("refine") / "weights.pt").exists():
         copies["models/boundary.pt"] = boundary
     for name, source in copies.items():
-        (new / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, new / name)
-    write_json(new / "configs/plan.json", study.plan.model_dump())
+        with atomic(bundle / name) as partial:
+            shutil.copyfile(source, partial)
+    write_json(bundle / "configs/plan.json", study.plan.model_dump())
     # In ASCII, since MONAI reads it in the locale's encoding.
-    write_text(new / "configs/metadata.json", json.dumps(_metadata(study.plan), indent=2) + "\n")
-    write_text(new / "configs/inference.yaml", _inference(read_record(study.work("fine") / "network.json")))
-    names = [path.relative_to(new) for path in new.rglob("*") if path.is_file()]
-    if len(filecmp.cmpfiles(new, bundle, names, shallow=False)[0]) == len(names):
-        shutil.rmtree(new)  # the same model: whatever was exported beside it stays
-        return bundle
-    if bundle.exists():
-        shutil.rmtree(old, ignore_errors=True)
-        bundle.rename(old)
-    new.rename(bundle)
-    shutil.rmtree(old, ignore_errors=True)
-    return bundle
+    write_text(bundle / "configs/metadata.json", json.dumps(_metadata(study.plan), indent=2) + "\n")
+    write_text(bundle / "configs/inference.yaml", _inference(read_record(study.work("fine") / "network.json")))
 
 
 def _inference(parts: dict[str, object]) -> str:

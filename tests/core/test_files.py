@@ -1,5 +1,6 @@
 import errno
 import json
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +29,27 @@ def test_a_full_disk_names_the_file_that_was_wanted(tmp_path):
     with pytest.raises(OSError) as caught, atomic(tmp_path / "a.png"):
         raise OSError(errno.ENOSPC, "No space left on device")
     assert caught.value.filename == str(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("refusals", [2, 100])
+def test_a_write_survives_a_reader_that_has_the_file_open(tmp_path, monkeypatch, refusals):
+    write_text(tmp_path / "progress.json", "old")
+    left, rename = iter(range(refusals)), Path.replace
+
+    def as_on_windows(source, target):
+        if next(left, None) is not None:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    write_text(tmp_path / "progress.json", "new")
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("progress.json", "new")]
+
+
+def test_the_longest_name_can_be_written(tmp_path):
+    write_text(path := tmp_path / f"a.{'b' * 249}.txt", "whole")
+    assert path.read_text() == "whole"
 
 
 def test_text_and_json_are_utf8_with_their_own_line_ends(tmp_path):

@@ -41,11 +41,36 @@ def test_rows_give_position_and_size(tmp_path, depth, spacing, area, volume):
     ids = np.zeros((depth, 6, 9), np.uint16)
     ids[:, 1:3, 4:7] = 2
     instances = Instances(ids, np.array([0, 1, 2]), np.array([0, 0.1, 0.75], np.float32))
-    rows = object_rows(SimpleNamespace(stem="a", spacing=spacing, is_volume=depth > 1), instances, ["cell", "gland"])
-    expected = ("a", 2, "gland", 5.0, 1.5, (depth - 1) / 2, 6 * depth, area, volume, 0.75)
+    rows = object_rows(
+        SimpleNamespace(stem="a", spacing=spacing, is_volume=depth > 1, affine=None), instances, ["cell", "gland"]
+    )
+    expected = ("a", 2, "gland", 5.0, 1.5, (depth - 1) / 2, 6 * depth, area, volume, 0.75, None, 6 * depth)
     assert json.loads(json.dumps(rows)) == [dict(zip(OBJECT_COLUMNS, expected, strict=True))]
     write_objects(tmp_path / "objects.csv", iter(rows))
     assert read(tmp_path / "objects.csv")[0]["pixels"] == str(6 * depth)
+
+
+def test_a_tilted_gantry_gives_true_volumes():
+    affine = np.diag([0.5, 0.5, 2.0, 1])
+    affine[1, 2] = 2 * math.tan(math.radians(25))
+    image = SimpleNamespace(
+        stem="a", spacing=np.linalg.norm(affine[:3, :3], axis=0).tolist(), is_volume=True, affine=affine
+    )
+    (row,) = object_rows(image, Instances(np.ones((4, 5, 5), int), np.arange(2), np.ones(2)), ["liver"])
+    assert row["volume_mm3"] == 50
+
+
+def test_an_object_holds_the_pixels_of_those_within_it_and_an_open_ended_one_has_no_volume():
+    ids = np.tile([1, 1, 1, 1, 2, 2, 3, 4], (2, 1, 1))
+    instances = Instances(ids, np.array([0, 1, 3, 4, 1]), np.ones(5), np.array([0, 0, 1, 2, 0]), np.arange(5) == 4)
+    image = SimpleNamespace(stem="a", spacing=(1, 1, 1), is_volume=True, affine=None)
+    rows = object_rows(image, instances, ["cell", "", "nucleus", "nucleolus"])
+    assert [[row[key] for key in ("class", "parent", "pixels", "whole_pixels", "volume_mm3")] for row in rows] == [
+        ["cell", None, 8, 14, 8],
+        ["nucleus", 1, 4, 6, 4],
+        ["nucleolus", 2, 2, 2, 2],
+        ["cell", None, 2, 2, None],
+    ]
 
 
 def test_no_objects_leave_a_header(tmp_path):

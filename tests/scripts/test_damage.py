@@ -1,9 +1,10 @@
 """Damaged files in a RUN, in a bundle and among predictions."""
 
-import json
 import re
 import shutil
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,8 +15,10 @@ from hypothesis import strategies as st
 from boxnet.datasets.cache import ArrayCache
 from boxnet.errors import BoxNetError
 from boxnet.folder import read_record, write_record
+from boxnet.ledger import Ledger, file_hash
+from boxnet.networks.weights import read_weights, write_weights
 from boxnet.outputs.results import Results
-from boxnet.scripts import Model, cli, predict
+from boxnet.scripts import Model, cli
 
 RECORD = {"key": "ü\udcff", "rings": [[1.5, 2], [1e-7, None]], "settings": {"10": True, "9": {}}}
 edits = st.tuples(
@@ -47,30 +50,51 @@ def test_a_store_keeps_its_shapes_or_is_refused(tmp_path, edit, name):
         assert [ArrayCache(tmp_path / "a.bin")[n].shape for n in (0, 1)] == [(2, 3), (4,)]
 
 
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def test_a_cache_with_a_flipped_bit_is_to_be_made_again(tmp_path):
+    (cache := ArrayCache(tmp_path / "a.bin")).write([np.ones(100)])
+    assert cache.exists()
+    flip_a_bit(cache.path)
+    assert not cache.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_closed_cache_is_not_mapped(tmp_path):
+    (cache := ArrayCache(tmp_path / "a.bin")).write([np.ones(100)])
+    assert cache[0].sum() == 100 and str(cache.path) in Path("/proc/self/maps").read_text()
+    cache.close()
+    assert str(cache.path) not in Path("/proc/self/maps").read_text()
+    assert cache[0].sum() == 100
+
+
+def test_weights_with_a_flipped_bit_are_named(tmp_path):
+    write_weights(path := tmp_path / "model.pt", {"weight": torch.ones(10_000)})
+    assert read_weights(path)["weight"].sum() == 10_000
+    flip_a_bit(path)
+    with pytest.raises(BoxNetError, match=r"model\.pt: is damaged"):
+        read_weights(path)
+
+
 @given(edits)
 def test_a_receipt_gives_true_rows_or_is_refused(tmp_path, edit):
-    results, rows = Results(tmp_path, ["cell"]), [{"id": n, "confidence": 0.5} for n in (1, 2)]
-    results.sign("a", [tmp_path / "masks/a.png", tmp_path / "classes/a.png"], rows, {"model": "1"})
-    path = tmp_path / ".receipts/a.json"
-    path.write_bytes(edited(path.read_bytes(), edit))
+    ledger, rows = Ledger(tmp_path, "a.json"), [{"id": n, "confidence": 0.5} for n in (1, 2)]
+    ledger.write({"files": {}, "made_from": {"model": "1"}}, rows)
+    ledger.path.write_bytes(edited(ledger.path.read_bytes(), edit))
+    assert ledger.head().get("made_from") in (None, {"model": "1"})
     with suppress(BoxNetError):
-        assert results.receipt("a")["made_from"] == {"model": "1"}
-        assert all(row["id"] in (1, 2) and row["confidence"] == 0.5 for row in results.rows("a"))
+        assert all(row["id"] in (1, 2) and row["confidence"] == 0.5 for row in ledger.rows())
 
 
-def test_a_receipt_with_no_checksum_holds_but_deletes_only_masks(trained, own, tmp_path, monkeypatch):
-    out = predict(trained, own / "images", out=tmp_path / "out").parent
-    path, victim = out / ".receipts/generated_00.json", own / "clicks/generated_00.json"
-    receipt = json.loads(path.read_text().splitlines()[0])
-    del receipt["crc"]
-    path.write_text(json.dumps(receipt))
-    monkeypatch.setattr(Model, "segment", None)
-    predict(trained, own / "images", out=out)
-    path.write_text(
-        json.dumps({"made_from": {}, "files": [*receipt["files"], f"masks/../../own/clicks/{victim.name}"]})
-    )
-    with pytest.raises(BoxNetError, match=r"generated_00\.json: is damaged"):
-        predict(trained, own / "images", out=out)
+def test_a_receipt_deletes_nothing_outside_its_folder(tmp_path):
+    (tmp_path / "out/masks").mkdir(parents=True)
+    (victim := tmp_path / "a.json").write_text("clicks")
+    write_record(tmp_path / "out/.receipts/a.json", {"files": {"masks/../../a.json": file_hash(victim)}})
+    Results(tmp_path / "out", ["cell"]).remove("a")
     assert victim.exists()
 
 
@@ -79,13 +103,10 @@ def test_a_cut_file_in_a_run_is_made_again_or_named_and_deleting_it_is_the_cure(
     run = fit_own(boundary_steps=0)
     before = contents(run)
     for name in [
-        "work/planes/pixels.bin",
         "work/rough/curve.json",
-        "work/refine/evidence.json",
         "work/refine/boundaries/generated_00.json",
         "work/fine/weights.pt",
         "work/fine/stamp.json",
-        ".receipts/generated_01.json",
     ]:
         (run / name).write_bytes((run / name).read_bytes()[:20])
         with pytest.raises(BoxNetError, match=f"^.*{name}: is .*$"):
@@ -93,6 +114,10 @@ def test_a_cut_file_in_a_run_is_made_again_or_named_and_deleting_it_is_the_cure(
         (run / name).unlink()
     for name in ("bundle/models/model.pt", "objects.csv", "review.json", "work/rough/network.json"):
         (run / name).write_text("")
+    for name in ("work/refine/evidence.json", ".receipts/generated_01.json"):
+        (run / name).write_bytes((run / name).read_bytes()[:20])
+    flip_a_bit(run / "work/planes/pixels.bin")
+    (run / "masks/generated_02.png").write_text("")
     del before["work/rough/curve.json"]  # only the report shows it
     assert contents(fit_own(boundary_steps=0)) == before
 

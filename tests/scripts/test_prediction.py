@@ -4,6 +4,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
+import torch
 
 from boxnet.errors import BoxNetError
 from boxnet.scripts import Model, cli, predict
@@ -50,11 +51,57 @@ def test_an_image_that_has_become_unreadable_keeps_no_stale_mask(trained, own, t
     assert "generated_01" not in (tmp_path / "out/objects.csv").read_text()
 
 
-def test_a_refused_export_loses_no_mask(trained, own, tmp_path, contents):
+def test_a_refused_export_loses_no_mask(trained, own, tmp_path):
+    with pytest.raises(BoxNetError, match=r"generated_02\.png: is not DICOM"):
+        predict(trained, own / "images", out=tmp_path / "out", export=["dicom-seg", "geojson"])
+    assert [len(list(tmp_path.glob(f"out/{name}/*"))) for name in ("masks", "geojson")] == [3, 3]
+
+
+def test_another_plate_with_the_same_names_is_refused_but_a_moved_one_is_not(
+    trained, own, tmp_path, contents, segmented
+):
     before = contents(predict(trained, own / "images", out=tmp_path / "out").parent)
-    with pytest.raises(BoxNetError):
-        predict(trained, own / "images", out=tmp_path / "out", export=["dicom-seg"])
+    (tmp_path / "b").mkdir()
+    shutil.copy(own / "images/generated_01.png", tmp_path / "b/generated_00.png")
+    with pytest.raises(BoxNetError, match=r"holds the masks of .*images.generated_00\.png"):
+        predict(trained, tmp_path / "b", out=tmp_path / "out")
     assert contents(tmp_path / "out") == before
+    moved = (own / "images").rename(own / "moved")
+    predict(trained, moved, out=tmp_path / "out")
+    predict(trained, moved / "generated_00.png", out=tmp_path / "out")
+    assert len(segmented) == 3 and len(list(tmp_path.glob("out/masks/*"))) == 3
+
+
+def test_images_that_are_gone_leave_the_table_and_their_masks_are_kept(trained, own, tmp_path, contents):
+    images, out = own / "images", tmp_path / "out"
+    before = contents(predict(trained, images, out=out))
+    (images / "generated_00.png").rename(images / "renamed.png")
+    (images / "generated_01.png").unlink()
+    assert list(contents(predict(trained, images, out=out))) == ["generated_02.png", "renamed.png"]
+    assert {line.split('"')[1] for line in (out / "objects.csv").read_text().splitlines()[1:]} == {
+        "generated_02",
+        "renamed",
+    }
+    assert contents(out / "kept/1/masks").items() == before.items() - contents(out / "masks").items()
+
+
+def test_masks_of_another_release_are_made_again(trained, own, tmp_path, segmented, monkeypatch):
+    predict(trained, own / "images", out=tmp_path / "out")
+    monkeypatch.setattr(Model, "fingerprint", "of another release")
+    predict(trained, own / "images", out=tmp_path / "out")
+    assert len(segmented) == 6
+
+
+def test_a_long_name_gets_its_mask_and_a_loop_of_links_costs_only_itself(trained, own, tmp_path):
+    images, name = own / "images", "a" * 251 + ".png"
+    (images / "generated_00.png").rename(images / name)
+    (images / "b.png").symlink_to("b.png")
+    with pytest.raises(BoxNetError, match=r"^.*b\.png: .*$"):
+        predict(trained, images, out=tmp_path / "out")
+    assert (tmp_path / "out/masks" / name).exists() and len(list(tmp_path.glob("out/masks/*"))) == 3
+    assert name[:-4] in (tmp_path / "out/objects.csv").read_text()
+    with pytest.raises(BoxNetError, match=r"b\.png: is a link"):
+        predict(trained, images / name, out=images / "b.png/out")
 
 
 def test_another_model_replaces_all_masks_or_none(trained, own, fit_own, tmp_path, segmented):
@@ -73,10 +120,23 @@ def test_a_blank_image_of_any_size_gets_a_mask_of_that_size(trained, tmp_path, s
     assert PIL.Image.open(predict(trained, tmp_path / "a.png", out=tmp_path / "out") / "a.png").size == size
 
 
-def test_an_image_too_large_for_the_memory_costs_no_other_its_masks(trained, own, tmp_path, monkeypatch):
+def no_gpu_memory():
+    raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+
+@pytest.mark.parametrize(
+    ("fail", "cause"),
+    [
+        (lambda: np.ones(2**58), "too large for the free memory"),
+        (lambda: torch.ones(2**58), "too large for the free memory"),
+        (no_gpu_memory, "too large for the free memory"),
+        (lambda: [][0], r"failed \(IndexError: .*\)"),
+    ],
+)
+def test_a_failure_on_one_image_costs_no_other_its_masks(trained, own, tmp_path, monkeypatch, fail, cause):
     segment = Model.segment
-    monkeypatch.setattr(Model, "segment", lambda m, image: np.ones(2**58) if "00" in image.stem else segment(m, image))
-    with pytest.raises(BoxNetError, match=r"^.*generated_00\.png: too large for the free memory$"):
+    monkeypatch.setattr(Model, "segment", lambda m, image: fail() if "00" in image.stem else segment(m, image))
+    with pytest.raises(BoxNetError, match=rf"^.*generated_00\.png: {cause}$"):
         predict(trained, own / "images", out=tmp_path / "out")
     assert len(list(tmp_path.glob("out/masks/*"))) == 2
 
