@@ -1,6 +1,7 @@
 """The one image reader and writer. Arrays are (slices, rows, columns, channels), whatever the file."""
 
-from boxnet.imaging.folders import find_images
+from boxnet.imaging.derived import Channels
+from boxnet.imaging.folders import find_images, unread_images
 from boxnet.imaging.image import Image
 from boxnet.imaging.instances import Instances
 from boxnet.imaging.masks import Mask, MaskKind, read_mask
@@ -11,6 +12,7 @@ from boxnet.imaging.reader import open_image
 from boxnet.imaging.writer import mask_path, write_mask, write_slide_mask
 
 __all__ = [
+    "Channels",
     "Image",
     "Instances",
     "Mask",
@@ -24,6 +26,7 @@ __all__ = [
     "open_image",
     "read_mask",
     "stem",
+    "unread_images",
     "write_mask",
     "write_slide_mask",
 ]

@@ -19,7 +19,10 @@ def palette_labels(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
     """The indices of a palette mask, with a channel axis; or its colours, where the indices are only compression.
 
     That is so when the colours are all grey, or when black is in use and index 0 is another colour.
+    ImageJ's inverting table, a full ramp from white to black, only shows its masks' 255 as black.
     """
+    if np.array_equal(palette, np.repeat(np.arange(255, -1, -1)[:, None], 3, axis=1)):
+        return indices[..., None]
     used = palette[np.flatnonzero(np.bincount(indices.ravel()))]
     shuffled = palette[0].any() and not used.any(axis=1).all()
     return palette[indices] if shuffled or is_grey(used) else indices[..., None]

@@ -1,7 +1,6 @@
 """DICOM through pydicom: one frame, many frames, or a folder that holds a series."""
 
 from collections import defaultdict
-from math import nan
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +9,15 @@ from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import LPS_TO_RAS
 from boxnet.imaging.dicom_header import Header, read_header
 from boxnet.imaging.dicom_pixels import decode
+from boxnet.imaging.dicom_slices import even_slices
 from boxnet.imaging.geometry import affine_of, as_spacing
 from boxnet.imaging.image import Image
 from boxnet.imaging.names import dicom_files_in
-
-SLICE_TOLERANCE = 0.2  # how far a slice may lie from its place in an even stack, in slices
+from boxnet.imaging.notices import say_once, some
 
 
 class Dicom(Image):
-    """A series is in order of position along its normal; the frames of one file keep their order.
+    """Slices are in order of position along their normal. Frames that are stored in either order keep it.
 
     Attributes:
         dicom_files: the source files, in the order of the slices.
@@ -30,19 +29,19 @@ class Dicom(Image):
         self._headers = _series(path) if path.is_dir() else [_single(path)]
         self.dicom_files = [header.path for header in self._headers]
         first = self._headers[0]
+        if first.refusal:
+            raise BoxNetError(f"{path}: {first.refusal}")
         depth = sum(header.frames for header in self._headers)
         x, y, z = first.pixel_size
-        affine = None
+        affine = self._frames = None  # for each slice, the stored frame
         if first.directions is not None and first.positions is not None:
             positions = np.concatenate([h.positions for h in self._headers if h.positions is not None])
-            step = _even_step(positions) if depth > 1 else np.cross(*first.directions) * (z if z > 0 else 1)
-            if step is not None:
-                affine = LPS_TO_RAS @ affine_of(np.vstack([first.directions * [[x], [y]], step]), positions[0])
-                z = float(np.linalg.norm(step)) if depth > 1 else z
-            elif len(self._headers) > 1 and np.ptp(positions, axis=0).any():
-                raise BoxNetError(f"{path}: its slices are not evenly spaced; some are missing or repeated")
-            else:
-                z = nan
+            normal = np.cross(*first.directions)
+            origin, step = positions[0], normal * (z if z > 0 else 1)
+            if len(positions) > 1:
+                self._frames, step = even_slices(path, positions, normal)
+                depth, origin, z = len(self._frames), positions[self._frames[0]], float(np.linalg.norm(step))
+            affine = LPS_TO_RAS @ affine_of(np.vstack([first.directions * [[x], [y]], step]), origin)
         super().__init__(
             path,
             (depth, *first.layout),
@@ -52,11 +51,19 @@ class Dicom(Image):
             modality=first.modality,
         )
 
+    def as_stored(self, values: np.ndarray) -> np.ndarray:
+        """A (slices, ...) array with one slice for each frame of ``dicom_files``, in their order."""
+        if self._frames is None:
+            return values
+        _, first, counts = np.unique(self._frames, return_index=True, return_counts=True)
+        return values[first + counts // 2]
+
     def _decode(self) -> np.ndarray:
-        pixels = np.empty((self.depth, self.height, self.width, self.channels), self.dtype)
+        frames = sum(header.frames for header in self._headers)
+        pixels = np.empty((frames, self.height, self.width, self.channels), self.dtype)
         for part, header in zip(np.split(pixels, len(self._headers)), self._headers, strict=True):
             part[:] = decode(header)
-        return pixels
+        return pixels if self._frames is None or np.array_equal(self._frames, range(frames)) else pixels[self._frames]
 
     def save_mask(self, path: Path, values: np.ndarray) -> None:
         from boxnet.imaging.nifti import save_nifti
@@ -64,18 +71,24 @@ class Dicom(Image):
         save_nifti(path, values, self)
 
 
-def dicom_images(folder: Path, files: list[Path]) -> list[Path]:
-    """The images that a folder's DICOM ``files`` make: the folder, if some are a stack, and each other file."""
+def dicom_images(folder: Path, files: list[Path]) -> tuple[list[Path], list[Path]]:
+    """The images that a folder's DICOM ``files`` make, and the files that hold no image.
+
+    The images are the folder, if some files are a stack, and each other file.
+    """
     headers: list[Header] = []
-    damaged = []
+    damaged, without_pixels = [], []
     for file in files:
         try:
-            headers += filter(None, [read_header(file)])
+            if header := read_header(file):
+                headers.append(header)
+            else:
+                without_pixels.append(file)
         except BoxNetError:
             damaged.append(file)
     if stack := set(_stack(folder, headers)):
-        return [folder, *(header.path for header in headers if header not in stack)]
-    return [header.path for header in headers] + damaged
+        return [folder, *(header.path for header in headers if header not in stack)], without_pixels
+    return [header.path for header in headers] + damaged, without_pixels
 
 
 def _single(path: Path) -> Header:
@@ -86,8 +99,11 @@ def _single(path: Path) -> Header:
 
 def _series(folder: Path) -> list[Header]:
     """The slices in a folder, in order. A scout or a screen capture beside a stack is no part of it."""
-    headers = list(filter(None, map(read_header, dicom_files_in(folder))))
+    files = dicom_files_in(folder)
+    headers = list(filter(None, map(read_header, files)))
     if stack := _stack(folder, headers):
+        if others := sorted(path.name for path in set(files) - {header.path for header in stack}):
+            say_once(folder, f"its volume leaves out {some(others)} (not slices of the series)")
         return stack
     if not headers:
         raise BoxNetError(f"{folder}: holds no DICOM images")
@@ -112,9 +128,3 @@ def _stack(folder: Path, headers: list[Header]) -> list[Header]:
     if len(stacks) > 1:
         raise BoxNetError(f"{folder}: holds {len(stacks)} DICOM series; put each in a folder of its own")
     return [header for run in stacks for _, header in sorted(run, key=lambda item: item[0])]
-
-
-def _even_step(positions: np.ndarray) -> np.ndarray | None:
-    """The step from each position to the next, if there is one step."""
-    even, step = np.linspace(positions[0], positions[-1], len(positions), retstep=True)
-    return step if np.linalg.norm(positions - even, axis=1).max() < SLICE_TOLERANCE * np.linalg.norm(step) else None

@@ -15,7 +15,7 @@ import numpy as np
 import pydicom
 
 from boxnet.errors import BoxNetError
-from boxnet.imaging.image import check_file
+from boxnet.imaging.image import check_file, time_series
 
 _LOCK = threading.RLock()
 _CENTIMETRES = 3  # in an ultrasound region
@@ -48,6 +48,7 @@ class Header:
         pixel_size: millimetres along x and y, and the stated distance between slices; nan where unknown.
         directions: of x and of y in LPS space, with shape (2, 3).
         positions: of each frame's first pixel in LPS space, with shape (frames, 3).
+        refusal: why the pixels are neither one image nor one volume; else empty.
     """
 
     path: Path
@@ -60,6 +61,7 @@ class Header:
     pixel_size: tuple[float, float, float]
     directions: np.ndarray | None
     positions: np.ndarray | None
+    refusal: str
 
 
 def read_header(path: Path) -> Header | None:
@@ -78,6 +80,8 @@ def read_header(path: Path) -> Header | None:
         described = range(min(frames, len(data.get("PerFrameFunctionalGroupsSequence") or [None])))
         directions = _vectors(data, described, "PlaneOrientationSequence", "ImageOrientationPatient", 6)
         positions = _vectors(data, described, "PlanePositionSequence", "ImagePositionPatient", 3)
+        if directions is not None and positions is not None and len(positions) < frames:
+            positions = _stacked(data, frames, directions[0], positions[0])
         parallel = directions is not None and np.allclose(directions, directions[0], atol=1e-2)
         is_palette = data.PhotometricInterpretation == "PALETTE COLOR"
         modality = str(data.get("Modality", ""))
@@ -91,7 +95,8 @@ def read_header(path: Path) -> Header | None:
             modality=modality if re.fullmatch("[A-Z]{2,8}", modality) else None,
             pixel_size=_pixel_size(data),
             directions=directions[0].reshape(2, 3) if directions is not None and parallel else None,
-            positions=positions if len(described) == frames else None,
+            positions=positions,
+            refusal=_refusal(data, frames),
         )
 
 
@@ -120,7 +125,33 @@ def _field(data: pydicom.Dataset, frame: int, group: str, name: str) -> Any:
         items = data.get(groups) or ()
         if index < len(items) and (found := items[index].get(group)) and name in found[0]:
             return found[0].get(name)
+    if name not in data and "RECON TOMO" in data.get("ImageType", ()) and data.get("DetectorInformationSequence"):
+        return data.DetectorInformationSequence[0].get(name)  # where nuclear medicine keeps its geometry
     return data.get(name)
+
+
+def _stacked(data: pydicom.Dataset, frames: int, directions: np.ndarray, first: np.ndarray) -> np.ndarray | None:
+    """The positions of frames of which only the first has one. A negative spacing runs against the normal."""
+    if np.shape(offsets := data.get("GridFrameOffsetVector")) == (frames,):
+        heights = np.array(offsets, float) - float(offsets[0])
+    elif between := data.get("SpacingBetweenSlices"):
+        heights = float(between) * np.arange(frames)
+    else:
+        return None
+    return first + np.outer(heights, np.cross(directions[:3], directions[3:]))
+
+
+def _refusal(data: pydicom.Dataset, frames: int) -> str:
+    kinds = data.get("ImageType") or ()
+    if "MOSAIC" in kinds:
+        return "is a Siemens mosaic, with its slices tiled in one picture; convert it to NIfTI with dcm2niix"
+    if frames > 1 and data.get("Modality") == "NM" and "RECON TOMO" not in kinds:
+        return f"its {frames} frames are views or times, not slices; save each frame as its own file"
+    # Converters give any stack of frames a frame time, so it counts only for a modality that films.
+    films = data.get("Modality") in ("US", "IVUS", "XA", "RF", "ES") or data.get("CineRate")
+    if frames > 1 and films and any(data.get(name) for name in ("FrameTime", "FrameTimeVector", "CineRate")):
+        return time_series(frames)
+    return ""
 
 
 def _vectors(data: pydicom.Dataset, frames: range, group: str, name: str, length: int) -> np.ndarray | None:
@@ -132,13 +163,25 @@ def _number(value: Any) -> float:
     return nan if value in (None, "") else float(value)
 
 
+def _magnification(data: pydicom.Dataset) -> float:
+    """How much larger a radiograph's shadow on the detector is than the patient."""
+    stated = _number(data.get("EstimatedRadiographicMagnificationFactor"))
+    to_detector, to_patient = (_number(data.get(f"DistanceSourceTo{end}") or None) for end in ("Detector", "Patient"))
+    return next((factor for factor in (stated, to_detector / to_patient) if factor >= 1), 1.0)
+
+
 def _pixel_size(data: pydicom.Dataset) -> tuple[float, float, float]:
     stated, between, thickness = (
         _field(data, 0, "PixelMeasuresSequence", name)
         for name in ("PixelSpacing", "SpacingBetweenSlices", "SliceThickness")
     )
     z = abs(_number(between or thickness))
-    if np.shape(stated := stated or data.get("ImagerPixelSpacing")) == (2,):
+    detector = data.get("ImagerPixelSpacing")
+    if np.shape(detector) == (2,) and (
+        not stated or (stated == detector and "PixelSpacingCalibrationType" not in data)
+    ):
+        stated = [float(length) / _magnification(data) for length in detector]
+    if np.shape(stated) == (2,):
         return float(stated[1]), float(stated[0]), z  # the distance between rows comes first
     for region in data.get("SequenceOfUltrasoundRegions") or ():
         if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES:

@@ -41,6 +41,13 @@ def is_placement(affine: np.ndarray) -> bool:
     return bool(abs(np.linalg.det(affine[:3, :3] / voxel_size(affine))) > 1e-3)
 
 
+def unsheared(affine: np.ndarray) -> np.ndarray:
+    """The grid that ITK gives a tilted gantry's series: the same slices, as far apart, along their normal."""
+    square = affine_of(affine[:3, :2].T, affine[:3, 3])
+    square[:3, 2] *= voxel_size(affine)[2] * np.sign(square[:3, 2] @ affine[:3, 2])
+    return square
+
+
 def affine_of(steps: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """The 4 × 4 matrix whose columns are two or three ``steps`` in space; a missing third is their unit normal."""
     affine = np.eye(4)

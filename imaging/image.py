@@ -48,6 +48,11 @@ def too_many_pixels(path: Path) -> BoxNetError:
     return BoxNetError(f"{path}: over the limit of {MAX_PIXELS // 10**6} million pixels; save it as a tiled TIFF")
 
 
+def time_series(frames: int) -> str:
+    """Why a time-lapse or a cine loop is refused."""
+    return f"is a time series of {frames} frames, not a volume; save each frame as its own file"
+
+
 class Image(ABC):
     """An image whose header has been read. Get one from ``open_image``.
 
@@ -58,12 +63,20 @@ class Image(ABC):
         is_lossy: whether compression has changed the values.
         is_turned: whether an EXIF or TIFF orientation tag turns or mirrors the stored pixels.
         channel_names: one for each channel, where the file states them; else empty.
+        is_rgb: whether the file stores colours. Callers want ``is_colour``.
+        time_doubt: why the channels may really be time frames; else empty.
+        qform: a NIfTI's second affine, which ITK and Slicer may prefer to ``affine``.
+        segments: the name, layer and value of each segment of a Slicer segmentation.
     """
 
     is_slide = False
     is_lossy = False
     is_turned = False
     channel_names: tuple[str, ...] = ()
+    is_rgb = True
+    time_doubt = ""
+    qform: np.ndarray | None = None
+    segments: tuple[tuple[str, int, int], ...] = ()
     mask_suffix = ".png"
 
     def __init__(
@@ -107,7 +120,7 @@ class Image(ABC):
     @property
     def is_colour(self) -> bool:
         """Whether the channels are the red, green and blue of a picture, and not separate stains or sequences."""
-        return self.channels == 3
+        return self.channels == 3 and self.is_rgb
 
     def read(self) -> np.ndarray:
         """The real values, all finite, as (slices, rows, columns, channels). The array is kept, and is read-only."""
@@ -117,8 +130,9 @@ class Image(ABC):
         return self._pixels
 
     def read_labels(self) -> np.ndarray:
-        """As ``read``, but for a mask: a palette gives its indices, and what is transparent is 0."""
-        return finite(self._checked(self._decode_labels, MAX_MASK_PIXELS))
+        """As ``read``, but for a mask: a palette gives its indices, and what is transparent or NaN is 0."""
+        labels = self._checked(self._decode_labels, MAX_MASK_PIXELS)
+        return finite(np.where(np.isnan(labels), 0, labels)) if labels.dtype.kind == "f" else labels
 
     def read_window(
         self, left: int, top: int, width: int, height: int, *, index: int = 0, size: tuple[int, int] | None = None

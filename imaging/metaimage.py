@@ -54,6 +54,7 @@ class MetaImage(Image):
             affine = LPS_TO_RAS @ affine_of(self._directions * self._lengths[:, None], self._origin)
         spacing = as_spacing(np.abs(self._lengths)) if placed or (self._lengths != 1).any() else None
         super().__init__(path, extent(shape, self._axes), dtype, spacing=spacing, affine=affine)
+        self.is_rgb = self.dtype == np.uint8  # the format does not say
 
     def _decode(self) -> np.ndarray:
         _check_compressed(self.path, self._bytes)

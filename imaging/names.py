@@ -15,6 +15,22 @@ FORMATS = {
     "slide": (".svs", ".ndpi", ".scn", ".mrxs", ".vms", ".vmu", ".bif", ".svslide"),
 }
 _FORMAT_OF = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes}
+# Images of microscopes, cameras and other tools, for which there is no reader.
+UNREAD = (
+    *(".lif", ".lof", ".czi", ".zvi", ".lsm", ".nd2", ".oib", ".oif", ".oir", ".vsi", ".ims", ".stk", ".dv", ".ics"),
+    *(".zarr", ".n5", ".h5", ".hdf5", ".npy", ".npz", ".mat", ".mrc", ".dm3", ".dm4", ".isyntax", ".kfb"),
+    *(".mgz", ".mgh", ".mnc", ".img", ".rec", ".vtk", ".vti", ".gipl", ".fits"),
+    *(".jp2", ".jxl", ".heic", ".avif", ".tga", ".psd", ".exr", ".dng", ".avi", ".mp4", ".mov", ".mkv", ".wmv"),
+)
+_SYSTEM_FILES = (
+    "__macosx",
+    "thumbs.db",
+    "desktop.ini",
+    "$recycle.bin",
+    "system volume information",
+    "@eadir",
+    "icon\r",
+)
 
 
 def extension(path: Path) -> str:
@@ -48,11 +64,21 @@ def format_of(path: Path) -> str | None:
         return None
 
 
+def is_companion(path: Path) -> bool:
+    """Whether ``path`` is read along with images: the pixels of a header or a slide beside it, or their index."""
+    if path.name.lower() in ("dicomdir", "labels.json"):
+        return True
+    if path.is_dir():
+        return path.with_name(f"{path.name}.mrxs").exists()
+    name, raw, _ = path.name.replace(".zraw", ".raw").rpartition(".raw")
+    return bool(raw) and any(path.with_name(name + header).exists() for header in (".mhd", ".nhdr"))
+
+
 def dicom_files_in(folder: Path) -> list[Path]:
     """The DICOM files directly in ``folder``."""
     return [path for path in visible(folder) if not path.is_dir() and format_of(path) == "dicom"]
 
 
 def visible(folder: Path) -> list[Path]:
-    """What ``folder`` holds, less hidden files, in order of name."""
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX")
+    """What ``folder`` holds, less hidden and system files, in order of name."""
+    return sorted(path for path in folder.iterdir() if path.name[0] != "." and path.name.lower() not in _SYSTEM_FILES)

@@ -1,5 +1,6 @@
 """NIfTI, through nibabel."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,13 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import arrange, as_voxels, extent
-from boxnet.imaging.geometry import as_spacing, is_placement, voxel_size
+from boxnet.imaging.datalists import dataset_of
+from boxnet.imaging.geometry import as_spacing, is_placement, unsheared, voxel_size
 from boxnet.imaging.image import Image
 from boxnet.imaging.names import extension
 
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # by unit code: metres and microns. A file with no unit is in millimetres.
+_TIME_UNITS = (8, 16, 24)  # seconds, milliseconds and microseconds
 _GEOMETRY_FIELDS = (
     *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -21,7 +24,7 @@ _GEOMETRY_FIELDS = (
 
 
 class Nifti(Image):
-    """Axes past the third are channels."""
+    """Axes past the third are channels, unless the header gives the fourth a unit of time or a step."""
 
     def __init__(self, path: Path) -> None:
         self.mask_suffix = extension(path)
@@ -49,6 +52,17 @@ class Nifti(Image):
             spacing=as_spacing(lengths) if stated else None,
             affine=affine if placed else None,
         )
+        is_vector = header.get_intent()[0] == "vector" and self.dtype == np.uint8  # how SimpleITK saves colour
+        self.is_rgb = bool(file.get_data_dtype().names) or is_vector
+        if placed and header["qform_code"] and header["sform_code"]:
+            with suppress(ValueError):  # not a quaternion
+                self.qform = np.diag([unit, unit, unit, 1]) @ header.get_qform()
+        sequences = dataset_of(path).get("modality") if self.channels > 1 else None
+        is_timed = int(header["xyzt_units"]) & 56 in _TIME_UNITS or header["pixdim"][4] not in (0, 1)
+        if isinstance(sequences, dict) and len(sequences) == self.channels:
+            self.channel_names = tuple(str(sequences.get(str(index), "")) for index in range(self.channels))
+        elif is_timed and len(file.shape) > 3 and file.shape[3] > 1:
+            self.time_doubt = f"its header says that it is a time series of {file.shape[3]} frames"
 
     def _decode(self) -> np.ndarray:
         voxels = np.asarray(self._file.dataobj)
@@ -58,6 +72,10 @@ class Nifti(Image):
         mask: Any = type(self._file)(as_voxels(values, len(self._file.shape)), None)
         for field in _GEOMETRY_FIELDS:  # and no others: descriptions and extensions may name the patient
             mask.header[field] = self._file.header[field]
+        if self.affine is not None and not mask.header["qform_code"]:
+            square = unsheared(self._file.affine)
+            if not np.allclose(square, self._file.affine, atol=1e-4):
+                mask.header.set_qform(square, "scanner")
         mask.to_filename(path)
 
 
@@ -66,9 +84,8 @@ def save_nifti(path: Path, values: np.ndarray, image: Image) -> None:
     mask = nibabel.Nifti1Image(as_voxels(values), None)
     if image.affine is not None:
         mask.set_sform(image.affine, "scanner")
-        steps = image.affine[:3, :3] / voxel_size(image.affine)
-        if np.allclose(steps.T @ steps, np.eye(3), atol=1e-3):  # a quaternion cannot hold a tilted gantry's shear
-            mask.set_qform(image.affine, "scanner")
+        # ITK refuses a tilted gantry's shear, and falls back on this.
+        mask.set_qform(unsheared(image.affine), "scanner")
         mask.header.set_zooms(voxel_size(image.affine))
     elif image.spacing:
         mask.header.set_zooms(np.nan_to_num(image.spacing, nan=1))

@@ -2,6 +2,7 @@
 
 import bz2
 import math
+import re
 import zlib
 from functools import partial
 from itertools import islice
@@ -69,6 +70,11 @@ class Nrrd(Image):
         super().__init__(
             path, (depth, height, width, channels), _determine_datatype(header), spacing=spacing, affine=affine
         )
+        self.is_rgb = any("color" in kind or (kind == "vector" and self.dtype == np.uint8) for kind in kinds)
+        self.segments = _segments(header)
+        is_sequence = any(re.fullmatch(r"axis \d index type", key) for key in header)  # as Slicer saves one
+        if channels > 1 and ("time" in kinds or is_sequence):
+            self.time_doubt = f"is a time series of {channels} frames"
 
     def _decode(self) -> np.ndarray:
         with self.path.open("rb") as file:
@@ -80,6 +86,19 @@ class Nrrd(Image):
         voxels = as_voxels(values, 3 if "Z" in self._axes else 2)
         header = {**self._geometry, "kinds": ["domain"] * voxels.ndim, "encoding": "gzip"}
         nrrd.write(str(path), voxels, header, compression_level=1)
+
+
+def _segments(header: dict[str, Any]) -> tuple[tuple[str, int, int], ...]:
+    """Slicer's segments. Files from before shared layers give each segment a layer of its own, with the value 1."""
+    numbers = sorted(int(found[1]) for key in header if (found := re.fullmatch(r"Segment(\d+)_ID", key)))
+    return tuple(
+        (
+            header.get(f"Segment{n}_Name") or header[f"Segment{n}_ID"],
+            int(header.get(f"Segment{n}_Layer", n)),
+            int(header.get(f"Segment{n}_LabelValue", 1)),
+        )
+        for n in numbers
+    )
 
 
 def _unpack(header: dict[str, Any], file: IO[bytes], name: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from math import inf, isnan, nan
 from pathlib import Path
 
 from boxnet.errors import BoxNetError
+from boxnet.imaging.derived import Channels, laid_flat, with_channels
 from boxnet.imaging.geometry import Spacing
 from boxnet.imaging.image import Image, check_file, reading
 from boxnet.imaging.names import format_of
@@ -12,22 +13,37 @@ from boxnet.imaging.names import format_of
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def open_image(path: Path, spacing: Sequence[float] | None = None) -> Image:
+def open_image(path: Path, spacing: Sequence[float] | None = None, channels: Channels = ()) -> Image:
     """Read the header of an image file, or of a folder that holds one DICOM series.
 
-    ``spacing`` is used where the file lacks one: millimetres, as one number for square pixels, or x, y and slice.
+    Args:
+        path: the file or folder.
+        spacing: used where the file lacks one: millimetres, as one number for square pixels, or x, y and slice.
+        channels: the ones to keep, in this order: by name in any letter case, or by number from 1. By default, all.
 
     >>> open_image(Path("scans/liver.nii.gz")).read().shape
     (75, 512, 512, 1)
     """
     given = None if spacing is None else _given_spacing(spacing)
-    with reading(path):
-        image = _open(Path(path))
+    image = open_header(path)
+    if channels:
+        image = with_channels(image, [channels] if isinstance(channels, str | int) else channels)
+    elif image.time_doubt:
+        raise BoxNetError(
+            f"{path}: {image.time_doubt}; choose one frame with --channels NUMBER, "
+            f"or list 1 to {image.channels} there if they are channels"
+        )
     if image.spacing is None:
         image.spacing = given
     elif given and isnan(image.spacing[2]):
         image.spacing = (*image.spacing[:2], given[2])
     return image
+
+
+def open_header(path: Path) -> Image:
+    """As ``open_image``, but what may be time frames passes as channels. It serves masks, and an image's geometry."""
+    with reading(path):
+        return _open(Path(path))
 
 
 def _given_spacing(lengths: Sequence[float]) -> Spacing:
@@ -39,7 +55,8 @@ def _given_spacing(lengths: Sequence[float]) -> Spacing:
 
 def _open(path: Path) -> Image:
     if not path.exists():
-        raise BoxNetError(f"{path}: no such file or folder")
+        cause = "is a link that is broken or forms a loop" if path.is_symlink() else "no such file or folder"
+        raise BoxNetError(f"{path}: {cause}")
     name = "dicom" if path.is_dir() else format_of(path)
     if name in ("picture", "tiff"):
         with path.open("rb") as file:
@@ -55,15 +72,15 @@ def _open(path: Path) -> Image:
         case "nifti":
             from boxnet.imaging.nifti import Nifti
 
-            return Nifti(path)
+            return laid_flat(Nifti(path))
         case "nrrd":
             from boxnet.imaging.nrrd_file import Nrrd
 
-            return Nrrd(path)
+            return laid_flat(Nrrd(path))
         case "metaimage":
             from boxnet.imaging.metaimage import MetaImage
 
-            return MetaImage(path)
+            return laid_flat(MetaImage(path))
         case "dicom":
             from boxnet.imaging.dicom import Dicom
 
@@ -78,14 +95,17 @@ def _open_tiff(path: Path) -> Image:
 
     from boxnet.imaging.slide_tiff import TiffSlide, is_slide
     from boxnet.imaging.tiff import Tiff
-    from boxnet.imaging.tiff_header import check_whole
+    from boxnet.imaging.tiff_header import check_one_scene, check_whole
 
     with tifffile.TiffFile(path) as file:
         check_whole(path, file)
         page = file.pages.first
         if page.is_tiled and (page.is_svs or page.is_philips or page.is_bif or page.is_scn):
             return _open_scanner_slide(path)
-        return TiffSlide(path, file) if is_slide(path, file.series[0]) else Tiff(path, file)
+        slide = is_slide(path, file.series[0])
+        if file.is_ome or not slide:  # scanners add labels and overviews that they do not mark as such
+            check_one_scene(path, file)
+        return TiffSlide(path, file) if slide else Tiff(path, file)
 
 
 def _open_scanner_slide(path: Path) -> Image:

@@ -13,7 +13,7 @@ from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import extent
 from boxnet.imaging.image import MAX_PIXELS
 from boxnet.imaging.slide import Slide, level
-from boxnet.imaging.tiff_header import JPEG, Samples, series_axes, tiff_spacing
+from boxnet.imaging.tiff_header import JPEG, Samples, channel_names, series_axes, tiff_spacing
 
 LARGEST_ORDINARY = 4096**2  # pixels in a tiled TIFF that has no pyramid and is read whole
 
@@ -51,6 +51,7 @@ class TiffSlide(Slide):
         self._samples = Samples.of(path, series.keyframe)
         shape, dtype = self._samples.header(series.shape, series_axes(path, series))
         super().__init__(path, shape, dtype, spacing=tiff_spacing(file))
+        self.is_rgb, self.channel_names = self._samples.is_rgb, channel_names(file, self.channels)
         self.levels = [level(self.size, (s.keyframe.imagewidth, s.keyframe.imagelength)) for s in series.levels]
         self._planes = [[plane for page in s.pages for plane in _planes(path, page)] for s in series.levels]
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import arrange, upright, upright_extent
 from boxnet.imaging.image import Image
 from boxnet.imaging.names import extension
-from boxnet.imaging.tiff_header import JPEG, Samples, series_axes, tiff_spacing
+from boxnet.imaging.tiff_header import JPEG, Samples, channel_names, series_axes, tiff_spacing, time_doubt
 
 COMPRESSION: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
 
@@ -31,15 +30,15 @@ class Tiff(Image):
         shape = series.shape
         # A stack written a page at a time has a series for each page.
         self._parts = [index for index, other in enumerate(file.series) if other.shape == shape]
+        self.time_doubt = time_doubt(series, self._axes)
         if len(self._parts) > 1:
-            if file.is_ome or "Z" in self._axes:
-                raise BoxNetError(f"{path}: holds {len(self._parts)} separate images; save one a file")
             shape, self._axes = (len(self._parts), *shape), "Z" + self._axes
         stored, dtype = self._samples.header(shape, self._axes)
         spacing = tiff_spacing(file)
         if spacing and self._orientation in (5, 6, 7, 8):
             spacing = (spacing[1], spacing[0], spacing[2])
         super().__init__(path, upright_extent(stored, self._orientation), dtype, spacing=spacing)
+        self.is_rgb, self.channel_names = self._samples.is_rgb, channel_names(file, self.channels)
 
     def _stored(self) -> np.ndarray:
         with tifffile.TiffFile(self.path) as file:

@@ -1,5 +1,6 @@
 """What a TIFF's tags and descriptions say: its axes, colours and spacing."""
 
+import re
 from dataclasses import dataclass
 from math import nan
 from pathlib import Path
@@ -13,9 +14,10 @@ from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import Extent, extent
 from boxnet.imaging.colours import cut_out, is_grey, palette_labels, ycbcr_to_rgb
 from boxnet.imaging.geometry import Spacing, as_spacing, millimetres
-from boxnet.imaging.image import MAX_PIXELS
+from boxnet.imaging.image import MAX_PIXELS, time_series
 
 FINEST_PRINT = 0.005  # millimetres a pixel, or 5,080 dpi: a plain resolution tag finer than this is a microscope's
+FEW_CHANNELS = 4  # the longest unnamed axis before the rows that is taken for channels
 JPEG = (6, 7, 33007, 34892)  # compression codes
 
 
@@ -29,16 +31,69 @@ def check_whole(path: Path, file: tifffile.TiffFile) -> None:
     raise BoxNetError(f"{path}: some of its pages are missing; it may be cut short")
 
 
+def check_one_scene(path: Path, file: tifffile.TiffFile) -> None:
+    """Refuse a file of several images. A preview or a slide's label is none, nor is a stack written page by page."""
+    first, *others = file.series
+    size = np.array([first.keyframe.imagewidth, first.keyframe.imagelength])
+
+    def is_scene(series: tifffile.TiffPageSeries) -> bool:
+        if series.keyframe.is_reduced or re.search("label|macro|thumbnail|overview", series.name.lower()):
+            return False
+        if file.is_ome:
+            return True
+        if series.shape == first.shape:
+            return "Z" in series_axes(path, first)
+        scales = size / (series.keyframe.imagewidth, series.keyframe.imagelength)
+        return not (scales.min() >= 2 and scales.max() < 1.1 * scales.min())
+
+    if scenes := sum(map(is_scene, others)):
+        raise BoxNetError(f"{path}: holds {scenes + 1} separate images, or scenes; save each as its own file")
+
+
 def series_axes(path: Path, series: tifffile.TiffPageSeries) -> str:
-    """Our letters for tifffile's. Depth, time or plain pages are the slices, and only one of them may be present."""
-    if series.axes == "QYX" and series.shape[2] <= min(8, series.shape[0] // 3, series.shape[1] // 3):
-        return "YXC"  # a NumPy array with its few channels last, which tifffile stores as a page a row
-    axes = "".join(axis if axis in "YX" else "C" if axis in "CSE" else "Z" for axis in series.axes)
-    stacked = [index for index, axis in enumerate(axes) if axis == "Z" and series.shape[index] > 1]
-    if len(stacked) > 1:
-        lengths = " × ".join(str(series.shape[index]) for index in stacked)
-        raise BoxNetError(f"{path}: holds {lengths} planes, such as times and depths; save one stack a file")
+    """Our letters for tifffile's. Depth or plain pages are the slices; times and positions are refused."""
+    named, shape = series.axes, series.shape
+    if named in ("QYX", "QQYX") and shape[-1] <= min(8, shape[-3] // 3, shape[-2] // 3):
+        return "ZYXC"[-len(shape) :]  # a NumPy array with its few channels last, which tifffile stores as a page a row
+    if named == "QQYX" and 1 < min(shape[:2]) <= FEW_CHANNELS:
+        return "ZCYX" if shape[1] <= shape[0] else "CZYX"
+    stacked = {axis: length for axis, length in zip(named, shape, strict=True) if length > 1 and axis not in "YXCSE"}
+    if "T" in stacked:
+        raise BoxNetError(f"{path}: {time_series(stacked['T'])}")
+    if other := next((axis for axis in stacked if axis not in "ZQI"), None):
+        name = tifffile.TIFF.AXES_NAMES.get(other, other)
+        raise BoxNetError(f"{path}: holds {stacked[other]} images along its {name} axis; save each as its own file")
+    axes = "".join(axis if axis in "YX" else "C" if axis in "CSE" else "Z" for axis in named)
+    lengths = [str(length) for axis, length in zip(axes, shape, strict=True) if axis == "Z" and length > 1]
+    if len(lengths) > 1:
+        raise BoxNetError(
+            f"{path}: holds {' × '.join(lengths)} planes along axes with no names; "
+            'save it with them, as in tifffile.imwrite(..., metadata={"axes": "ZCYX"})'
+        )
     return axes
+
+
+def time_doubt(series: tifffile.TiffPageSeries, axes: str) -> str:
+    """A short, unnamed axis before the slices holds times as often as channels."""
+    in_doubt = series.axes == "QQYX" and axes[0] in "CZ" and axes[2] == "Y" and series.shape[0] <= FEW_CHANNELS
+    return "does not name its axes, so it may be a time series of stacks" * in_doubt
+
+
+def channel_names(file: tifffile.TiffFile, count: int) -> tuple[str, ...]:
+    """The names in OME or QPTIFF metadata, or in ImageJ's slice labels; empty unless they tell the channels apart."""
+    from defusedxml import ElementTree
+
+    names: list[str] = []
+    if file.is_ome:
+        pixels = ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels")
+        names = [channel.get("Name") or channel.get("Fluor", "") for channel in pixels.findall("{*}Channel")]
+    elif file.is_qpi:
+        pages = (ElementTree.fromstring(page.aspage().description) for page in file.series[0].pages if page)
+        names = [page.findtext("Biomarker") or page.findtext("Name", "") for page in pages]
+    elif count > 1 and isinstance(labels := (file.imagej_metadata or {}).get("Labels"), list):
+        # Bio-Formats fills these labels with positions, as in "c:1/3 - scene".
+        names = [label.partition("\n")[0] for label in labels[:count] if not re.match(r"[czt]:\d", label)]
+    return tuple(name.strip() for name in names) if len(names) == count and any(names) else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +106,8 @@ class Samples:
     photometric: int
     has_alpha: bool
     palette: np.ndarray | None
+    is_rgb: bool
+    is_imagej: bool
 
     @classmethod
     def of(cls, path: Path, page: Any) -> Samples:
@@ -66,7 +123,11 @@ class Samples:
         has_alpha = tuple(page.extrasamples[-1:]) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
         if page.parent.is_shaped or page.parent.is_ome:  # tifffile calls the last of any four channels alpha
             has_alpha = has_alpha and page.dtype == np.uint8 and page.planarconfig == PLANARCONFIG.CONTIG
-        return cls(page.dtype, page.bitspersample, page.samplesperpixel, photometric, has_alpha, palette)
+        # It also calls any three planes red, green and blue.
+        planes = page.parent.is_shaped and page.planarconfig == PLANARCONFIG.SEPARATE and page.dtype != np.uint8
+        is_rgb = palette is not None or (photometric > PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 2)
+        layout = page.dtype, page.bitspersample, page.samplesperpixel
+        return cls(*layout, photometric, has_alpha, palette, is_rgb and not planes, page.parent.is_imagej)
 
     def header(self, shape: tuple[int, ...], axes: str) -> tuple[Extent, np.dtype]:
         """The extent and type that ``pixels`` gives for a series."""
@@ -99,6 +160,8 @@ class Samples:
             return palette_labels(stored[..., 0].astype(np.uint16), self.palette)
         if stored.dtype == bool:
             return stored.astype(np.uint8)  # tifffile calls True black, but whoever saved it meant the objects
+        if self.is_imagej and self.photometric == PHOTOMETRIC.MINISWHITE:
+            return stored  # an inverting colour table, under which ImageJ's masks keep 255 for the objects
         return cut_out(self.pixels(stored), stored[..., -1:]) if self.has_alpha else self.pixels(stored)
 
 

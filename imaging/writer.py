@@ -12,7 +12,6 @@ from boxnet.files import atomic
 from boxnet.imaging.image import Image
 
 TILE = 512
-_MASK_SUFFIXES = (".png", ".tif", ".tiff", ".ome.tif", ".ome.tiff", ".nii", ".nii.gz", ".nrrd", ".mha")
 
 
 def mask_path(folder: Path, image: Image) -> Path:
@@ -92,16 +91,12 @@ def write_slide_mask(
 
 @contextmanager
 def _replacing(path: Path, image: Image) -> Iterator[Path]:
-    """Write ``path`` atomically, then remove any older mask of the same image that has another extension."""
-    twins = [path.with_name(image.stem + suffix) for suffix in _MASK_SUFFIXES]
+    """Write ``path`` atomically, unless it lies beside the image or is the file that the image links to."""
     try:
         beside = image.path.is_file() and path.parent.exists() and path.parent.samefile(image.path.parent)
-        if beside or any(twin.resolve() == image.path.resolve() for twin in twins if twin.exists()):
+        if beside or (path.exists() and path.samefile(image.path)):
             raise BoxNetError(f"{path.parent}: holds the image {image.path.name}; write masks to another folder")
         with atomic(path) as partial:
             yield partial
-        for twin in twins:
-            if twin != path and twin.is_file():
-                twin.unlink()
     except OSError as error:
         raise BoxNetError(f"{path}: cannot be written ({error.strerror or error})") from None

@@ -135,3 +135,84 @@ def test_no_patient_field_is_passed_on(tmp_path, grey, save_dicom, caplog, recwa
             said.append(str(error))
     assert sum("DICOM" in line for line in said) > 20
     assert "SECRET" not in " ".join([*said, caplog.text, *(str(warning.message) for warning in recwarn)])
+
+
+AXIAL = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [1, 1]}
+
+
+def frames_at(heights):
+    places = [item(PlanePositionSequence=item(ImagePositionPatient=[0, 0, height]))[0] for height in heights]
+    return {"frames": len(heights), "PerFrameFunctionalGroupsSequence": places, **AXIAL}
+
+
+def test_enhanced_frames_are_sorted_by_position(tmp_path, stack, save_dicom):
+    order = [3, 0, 4, 1, 2]
+    image = open_image(save_dicom(tmp_path / "a.dcm", stack[order], **frames_at([10 + 2 * n for n in order])))
+    assert np.array_equal(image.read()[..., 0], stack)
+    assert np.allclose(image.affine[2], [0, 0, 2, 10])
+    assert np.array_equal(image.as_stored(stack), stack[order])
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        (frames_at([0, 2, 0, 2]), "2 images at each position"),
+        (frames_at([0, 0, 0, 0]), "4 images at each position"),
+        (frames_at([0, 2, 2, 4]), "repeated"),
+        (frames_at([0, 2, 6, 8]), "missing after slice 1, where the step is 4 mm and not 2"),
+        ({"frames": 4, "Modality": "US", "FrameTime": 33}, "time series of 4 frames"),
+        ({"frames": 4, "Modality": "NM", "ImageType": ["ORIGINAL", "PRIMARY", "TOMO"]}, "views or times"),
+        ({"frames": 4, "ImageType": ["ORIGINAL", "PRIMARY", "M", "MOSAIC"]}, "mosaic"),
+    ],
+)
+def test_frames_that_are_not_one_volume_are_refused(fields, cause, tmp_path, stack, save_dicom):
+    with pytest.raises(BoxNetError, match=cause):
+        open_image(save_dicom(tmp_path / "a.dcm", stack[:4], **fields))
+
+
+def test_a_change_of_thickness_is_read_on_the_finest_step(tmp_path, stack, save_dicom):
+    for pixels, height in zip(stack, [0, 2, 4, 10, 16], strict=True):
+        save_dicom(tmp_path / f"a/{height}.dcm", pixels, ImagePositionPatient=[0, 0, height], **AXIAL)
+    image = open_image(tmp_path / "a")
+    assert image.spacing == (1, 1, 2)
+    assert np.array_equal(image.read()[..., 0], stack[[0, 1, 2, 2, 3, 3, 3, 4, 4]])
+    assert image.as_stored(np.arange(9)).tolist() == [0, 1, 3, 5, 8]
+
+
+@pytest.mark.parametrize("between", [4, -4])
+def test_spect_has_its_detectors_position(between, tmp_path, stack, save_dicom):
+    detector = item(ImagePositionPatient=[-20, -16, 30], ImageOrientationPatient=[1, 0, 0, 0, 1, 0])
+    fields = {"ImageType": ["ORIGINAL", "PRIMARY", "RECON TOMO"], "DetectorInformationSequence": detector}
+    fields |= {"Modality": "NM", "PixelSpacing": [2, 2], "SpacingBetweenSlices": between}
+    image = open_image(save_dicom(tmp_path / "a.dcm", stack, frames=5, **fields))
+    assert np.array_equal(image.read()[..., 0], stack)
+    assert np.allclose(image.affine[:3], [[-2, 0, 0, 20], [0, -2, 0, 16], [0, 0, between, 30]])
+
+
+@pytest.mark.parametrize(
+    ("fields", "length"),
+    [
+        ({}, 0.2),
+        ({"EstimatedRadiographicMagnificationFactor": 2}, 0.1),
+        ({"DistanceSourceToDetector": 600, "DistanceSourceToPatient": 300}, 0.1),
+        ({"EstimatedRadiographicMagnificationFactor": 2, "PixelSpacing": [0.2, 0.2]}, 0.1),
+        ({"EstimatedRadiographicMagnificationFactor": 2, "PixelSpacing": [0.15, 0.15]}, 0.15),
+    ],
+)
+def test_a_radiograph_is_measured_at_the_patient(fields, length, tmp_path, grey, save_dicom):
+    image = open_image(save_dicom(tmp_path / "a.dcm", grey, ImagerPixelSpacing=[0.2, 0.2], **fields))
+    assert image.spacing[:2] == pytest.approx((length, length))
+
+
+def test_itk_lays_a_tilted_gantrys_mask_on_its_series(tmp_path, stack, save_series):
+    sitk = pytest.importorskip("SimpleITK")
+    cos, sin = np.cos(np.radians(25)), np.sin(np.radians(25))
+    affine = np.array([[-0.5, 0, 0, 9], [0, -0.5 * cos, 0, 8], [0, 0.5 * sin, 3, 7], [0, 0, 0, 1]])
+    image = open_image(save_series(tmp_path / "a", stack, affine))
+    path = write_mask(tmp_path / "masks", image, stack)
+    assert np.allclose(open_image(path).affine, affine, atol=1e-4)
+    series, mask = sitk.ReadImage([str(file) for file in image.dicom_files]), sitk.ReadImage(path)
+    assert np.array_equal(sitk.GetArrayFromImage(mask), stack)
+    for corner in (0, 0, 0), (39, 23, 4):
+        places = [one.TransformIndexToPhysicalPoint(corner) for one in (mask, series)]
+        assert np.allclose(*places, atol=1e-3)

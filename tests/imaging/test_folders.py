@@ -3,7 +3,7 @@ import json
 import pytest
 
 from boxnet.errors import BoxNetError
-from boxnet.imaging import find_images, open_image
+from boxnet.imaging import find_images, open_image, unread_images
 
 
 def touch(folder, *names):
@@ -59,3 +59,29 @@ def test_other_json_is_no_datalist(content, tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(content))
     with pytest.raises(BoxNetError, match=r"a\.json"):
         find_images(tmp_path / "a.json")
+
+
+def test_all_that_is_not_used_is_named_once_in_few_lines(tmp_path, capsys):
+    touch(tmp_path, "a.png", "b.mhd", "b.raw", "Thumbs.db", ".hidden.czi", "notes.txt", "B02/site/1.tif", "docs/a.txt")
+    touch(tmp_path, "out/masks/a.png", *(f"{n}.lif" for n in range(100)))
+    (tmp_path / "loop").symlink_to("loop")
+    assert list(find_images(tmp_path)) == list(find_images(tmp_path)) == ["a", "b"]
+    said = capsys.readouterr().err.replace(str(tmp_path), "")
+    assert len(said.splitlines()) == 5
+    for part in "and 92 more (a format", "B02/, out/ (folders within", "loop (links", "notes.txt (not", "docs/ (":
+        assert part in said
+    assert not any(name in said for name in ("Thumbs", "hidden", "raw"))
+    unread = " ".join(unread_images(tmp_path, [tmp_path / "out"])).replace(str(tmp_path), "")
+    assert [name for name in ("lif", "B02", "loop", "notes", "docs", "out/") if name in unread] == [
+        "lif",
+        "B02",
+        "loop",
+    ]
+
+
+def test_a_loop_of_links_is_named(tmp_path):
+    (tmp_path / "a.png").symlink_to("a.png")
+    with pytest.raises(BoxNetError, match="loop"):
+        open_image(find_images(tmp_path)["a"])
+    with pytest.raises(BoxNetError, match=r"a\.png"):
+        find_images(tmp_path / "a.png")

@@ -9,7 +9,7 @@ from boxnet.imaging import open_image, write_mask
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"metadata": None}, {"imagej": True, "metadata": {"axes": "TYX"}}, {"ome": True, "metadata": {"axes": "ZYX"}}],
+    [{}, {"metadata": None}, {"imagej": True, "metadata": {"axes": "ZYX"}}, {"ome": True, "metadata": {"axes": "ZYX"}}],
 )
 def test_pages_are_slices_and_none_may_be_missing(options, tmp_path, stack):
     tifffile.imwrite(path := tmp_path / "a.tif", stack, **options)
@@ -61,7 +61,35 @@ def test_a_hyperstack_and_its_mask_have_one_geometry(name, options, metadata, hi
         assert np.array_equal(pages, ids[4])
 
 
-def test_time_and_depth_together_are_refused(tmp_path, stack):
-    tifffile.imwrite(tmp_path / "a.tif", np.stack([stack, stack]), imagej=True, metadata={"axes": "TZYX"})
-    with pytest.raises(BoxNetError, match="2 × 5 planes"):
-        open_image(tmp_path / "a.tif")
+@pytest.mark.parametrize("flavour", ["imagej", "ome"])
+def test_time_is_not_taken_for_depth(flavour, tmp_path, stack):
+    for axes, pixels in [("TYX", stack), ("TZYX", np.stack([stack, stack]))]:
+        tifffile.imwrite(tmp_path / "a.tif", pixels, metadata={"axes": axes}, **{flavour: True})
+        with pytest.raises(BoxNetError, match=f"time series of {len(pixels)} frames"):
+            open_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("ome", [True, False])
+def test_a_second_scene_is_refused_but_a_preview_is_none(ome, tmp_path, grey):
+    for name, second in [("scenes", grey[:20, :20]), ("preview", grey[::4, ::4])]:
+        with tifffile.TiffWriter(tmp_path / f"{name}.tif", ome=ome) as file:
+            file.write(grey)
+            file.write(second, metadata={"Name": "thumbnail"} if name == "preview" else {})
+    with pytest.raises(BoxNetError, match="2 separate images"):
+        open_image(tmp_path / "scenes.tif")
+    assert np.array_equal(open_image(tmp_path / "preview.tif").read()[0, ..., 0], grey)
+
+
+def test_a_stack_of_channels_with_unnamed_axes(tmp_path, stack):
+    def saved(array):
+        tifffile.imwrite(tmp_path / "a.tif", array, photometric="minisblack")
+        return tmp_path / "a.tif"
+
+    pixels = np.stack([stack, stack + 1], axis=3)
+    assert np.array_equal(open_image(saved(pixels)).read(), pixels)
+    assert np.array_equal(open_image(saved(np.moveaxis(pixels, 3, 1))).read(), pixels)
+    with pytest.raises(BoxNetError, match=r"may be a time series.*--channels"):
+        open_image(first := saved(np.moveaxis(pixels, 3, 0)))
+    assert np.array_equal(open_image(first, channels=[1, 2]).read(), pixels)
+    with pytest.raises(BoxNetError, match="5 × 5 planes along axes with no names"):
+        open_image(saved(np.stack([stack] * 5)))

@@ -94,14 +94,15 @@ def test_nifti_units_scaling_and_missing_position(tmp_path, stack):
     assert np.array_equal(mask.values, stack)
 
 
-def test_ids_past_sixteen_bits_become_tiff_and_leave_no_twin(tmp_path, grey):
+def test_ids_past_sixteen_bits_become_tiff_and_remove_no_other_file(tmp_path, grey):
     PIL.Image.fromarray(grey).save(tmp_path / "a.b.png")
     image = open_image(tmp_path / "a.b.png")
-    for factor, name in [(1, "a.b.png"), (1000, "a.b.tif"), (1, "a.b.png")]:
+    for factor, name in [(1, "a.b.png"), (1000, "a.b.tif")]:
         path = write_mask(tmp_path / "masks", image, ids := grey[None].astype(int) * factor)
-        assert [file.name for file in path.parent.iterdir()] == [name]
+        assert path.name == name
+        assert {file.name for file in path.parent.iterdir()} == {"a.b.png", name}
         assert np.array_equal(open_image(path).read()[..., 0], ids)
-    assert open_image(path).dtype == np.uint16
+    assert open_image(path.with_suffix(".png")).dtype == np.uint16
 
 
 def test_a_mask_never_replaces_its_image(tmp_path, grey):

@@ -1,0 +1,92 @@
+"""Images that show another image's pixels: some of its channels, or its one plane laid flat."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxnet.errors import BoxNetError
+from boxnet.imaging.geometry import as_spacing
+from boxnet.imaging.image import Image
+
+type Channels = Sequence[str | int]
+
+
+class _Derived(Image):
+    """What is not set here, such as a slide's levels or a series' files, is the source's."""
+
+    def __init__(self, source: Image) -> None:
+        self._source = source
+        for name in ("is_slide", "is_lossy", "is_turned", "is_rgb", "channel_names", "mask_suffix", "segments"):
+            setattr(self, name, getattr(source, name))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._source, name)
+
+
+class _Selection(_Derived):
+    def __init__(self, source: Image, indices: list[int]) -> None:
+        super().__init__(source)
+        self._indices, self.channels, self.is_rgb = indices, len(indices), False
+        self.qform = source.qform
+        self.channel_names = tuple(source.channel_names[index] for index in indices) if source.channel_names else ()
+
+    def _decode(self) -> np.ndarray:
+        return self._source._decode()[..., self._indices]
+
+    def _window(self, left: int, top: int, width: int, height: int, index: int, size: tuple[int, int]) -> np.ndarray:
+        if self.is_slide:
+            return self._source._window(left, top, width, height, index, size)[..., self._indices]
+        return super()._window(left, top, width, height, index, size)
+
+    def save_mask(self, path: Path, values: np.ndarray) -> None:
+        self._source.save_mask(path, values)
+
+
+class _Flat(_Derived):
+    def __init__(self, source: Image) -> None:
+        super().__init__(source)
+        order = [0, 2, 1] if source.height == 1 else [1, 2, 0]
+        self.width, self.height, self.depth = ((*source.size, source.depth)[axis] for axis in order)
+        self.spacing = source.spacing and as_spacing(source.spacing[axis] for axis in order)
+        self.affine, self.qform = (
+            None if affine is None else affine[:, [*order, 3]] for affine in (source.affine, source.qform)
+        )
+        self.time_doubt = source.time_doubt
+
+    def _decode(self) -> np.ndarray:
+        return self._source._decode().reshape(1, self.height, self.width, -1)
+
+    def save_mask(self, path: Path, values: np.ndarray) -> None:
+        source = self._source
+        source.save_mask(path, values.reshape(source.depth, source.height, source.width))
+
+
+def laid_flat(image: Image) -> Image:
+    """A volume that is one voxel wide or high, such as one coronal slice, as the 2D image that it is."""
+    return _Flat(image) if image.is_volume and min(image.size) == 1 < max(image.size) else image
+
+
+def with_channels(image: Image, channels: Channels) -> Image:
+    """Some channels of ``image``, in the order given: by name in any letter case, or by number from 1."""
+    indices = [_index(image, channel, alone=len(channels) == 1) for channel in channels]
+    return image if indices == list(range(image.channels)) else _Selection(image, indices)
+
+
+def _index(image: Image, channel: str | int, *, alone: bool) -> int:
+    names = image.channel_names or (("red", "green", "blue") if image.is_colour else ())
+    wanted = str(channel).strip().casefold()
+    named = [index for index, name in enumerate(names) if name.casefold() == wanted]
+    is_number = wanted.isdecimal() and 1 <= int(wanted) <= image.channels
+    if is_number and (isinstance(channel, int) or not named):
+        return int(wanted) - 1
+    if len(named) == 1:
+        return named[0]
+    if alone and image.channels == 1 and not names and not wanted.lstrip("-").isdecimal():
+        return 0  # a channel that was saved on its own has usually lost its name
+    listed = ", ".join(f"{number} {name}".strip() for number, name in enumerate(names, 1))
+    has = f"its channels are {listed}" if names else f"it has {image.channels}, without names, numbered from 1"
+    raise BoxNetError(f"{image.path}: has {'more than one' if named else 'no'} channel {str(channel)!r}; {has}")
