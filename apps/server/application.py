@@ -17,7 +17,7 @@ from boxnet.apps.server import replies
 from boxnet.apps.server.archive import Archive, is_archive
 from boxnet.apps.server.asap import check_flat
 from boxnet.apps.server.client_grid import ClientGrid
-from boxnet.apps.server.datastore import ClicksDatastore, answering, served
+from boxnet.apps.server.datastore import ClicksDatastore
 from boxnet.apps.server.image_folder import ImageFolder
 from boxnet.apps.server.labelling import Labelling
 from boxnet.apps.server.strategies import AnyImage, LeastSure
@@ -47,7 +47,7 @@ class Task(InferTask):
     def __call__(self, request: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
         labelling, folder, name = self._labelling, self._labelling.folder, request.get("image")
         keep = not (isinstance(name, str) and is_upload(name))
-        grid = folder.grid(folder.open(served(folder, name))) if keep else ClientGrid(open_upload(Path(str(name))))
+        grid = folder.grid(folder.open(folder.find(name))) if keep else ClientGrid(open_upload(Path(str(name))))
         image, output = grid.image, request.get("output")
         window = _window(image, request) if output in ("asap", "json") else None
         mask, polygons, params = None, list[Shape](), dict[str, Any]()
@@ -118,11 +118,6 @@ class BoxNetApp(MONAILabelApp):
             f"Model:   {newest[1] if newest else f'none yet; training will go to {self.labelling.models.trained}'}"
         )
 
-    @answering()
-    def info(self) -> dict[str, Any]:
-        return super().info()
-
-    @answering()
     def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
         if (task := self._infers.get(str(request.get("model")))) is None:
             raise HTTPException(404, f"the models are {' and '.join(self._infers)}")
@@ -134,12 +129,11 @@ class BoxNetApp(MONAILabelApp):
             raise HTTPException(400, "regions are answered at level 0, as asap or json")
         return self.infer(request | {"output": request.get("output") or "asap"})
 
-    @answering()
     def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
         if (strategy := self._strategies.get(str(request.get("strategy")))) is None:
             raise HTTPException(404, f"the strategies are {' and '.join(self._strategies)}")
         if request.get("image"):
-            image = self.folder.open(served(self.folder, request["image"]))
+            image = self.folder.open(self.folder.find(request["image"]))
             return {"id": image.stem, "path": str(image.path), "bbox": _any_patch(image, request.get("patch_size"))}
         if not (sample := strategy(request, self.datastore())):
             return {}
@@ -154,7 +148,7 @@ class BoxNetApp(MONAILabelApp):
         try:
             return self._trainers["segmentation"](request, self.datastore())
         except BoxNetError as error:
-            raise (HTTPException(400, str(error)) if self._server_mode else SystemExit(str(error))) from None
+            raise (error if self._server_mode else SystemExit(str(error))) from None
 
     def bundle_path(self, model: str) -> str:
         """MONAI Label adds this to the training process's PYTHONPATH. With none, it would take the client's word."""
@@ -185,9 +179,7 @@ def _window(image: Image, request: Mapping[str, Any]) -> Rectangle:
     if min(width, height) < 1:
         raise BoxNetError(f"{image.stem}: the region lies outside the image")
     if width * height > MAX_REGION:
-        raise BoxNetError(
-            f"{image.stem}: select a region of at most {MAX_REGION >> 20} megapixels, or use boxnet predict"
-        )
+        raise BoxNetError(f"{image.stem}: select at most {MAX_REGION >> 20} megapixels, or use boxnet predict")
     return left, top, width, height
 
 

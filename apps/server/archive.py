@@ -48,12 +48,6 @@ class Archive(ImageFolder):
         self._listing: TTLCache[None, dict[str, dict[str, str]]] = TTLCache(1, ttl=60)
         images.mkdir(parents=True, exist_ok=True)
 
-    def names(self) -> list[str]:
-        return list(self._series())
-
-    def find(self, name: str) -> str | None:
-        return name if name in self._series() else None
-
     def details(self, name: str) -> dict[str, Any]:
         return self._series()[name]
 

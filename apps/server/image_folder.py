@@ -10,6 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fastapi import HTTPException
+
 from boxnet.annotations import read_clicks
 from boxnet.apps.server.client_grid import ClientGrid
 from boxnet.apps.server.uploads import open_upload, scratch
@@ -46,10 +48,12 @@ class ImageFolder:
     def names(self) -> list[str]:
         return list(self._paths())
 
-    def find(self, name: str) -> str | None:
-        """The stem of the image with this stem or path, if it is served."""
-        name = unicodedata.normalize("NFC", name)
-        return name if name in self.names() else {str(path): stem for stem, path in self._paths().items()}.get(name)
+    def find(self, name: object) -> str:
+        """The stem of the image that a client names by its stem or path."""
+        name, paths = unicodedata.normalize("NFC", str(name)), self._paths()
+        if found := name if name in paths else {str(path): stem for stem, path in paths.items()}.get(name):
+            return found
+        raise HTTPException(404, "no such image is served")
 
     def open(self, name: str) -> Image:
         path = self._paths()[name]
@@ -82,9 +86,8 @@ class ImageFolder:
         if name not in self._copies or self._copies[name][0] != key:
             if len(self._copies) >= _KEPT_COPIES:
                 self._copies.pop(next(iter(self._copies)))[1].unlink(missing_ok=True)
-            target = Path(
-                tempfile.mkdtemp(dir=scratch().name), stem + (".nrrd" if grid.is_copy else extension(image.path))
-            )
+            suffix = ".nrrd" if grid.is_copy else extension(image.path)
+            target = Path(tempfile.mkdtemp(dir=scratch().name), stem + suffix)
             self._copies[name] = key, grid.copy().move(target) if grid.is_copy else image.path.copy(target)
         return self._copies[name][1]
 

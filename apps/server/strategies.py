@@ -54,13 +54,13 @@ class LeastSure(AnyImage):
         return super().__call__(request, datastore)
 
     def _choose(self, names: list[str]) -> dict[str, Any]:
-        if (model := self._models.current()) is None:
+        if (service := self._models.current()) is None:
             return {"id": names[0]}
         deadline = time.monotonic() + PATIENCE
         for name in random.sample(names, len(names)):
             if name not in self._scores and time.monotonic() < deadline:
                 try:
-                    self._scores[name] = model.uncertainty(self._folder.open(name))
+                    self._scores[name] = float(service.model.uncertainty(self._folder.open(name)))
                 except BoxNetError as error:
                     logger.warning("%s", error)
                     self._scores[name] = -1.0

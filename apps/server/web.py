@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import logging
 import socket
 from contextlib import redirect_stdout
 
@@ -15,7 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from boxnet.apps.server.archive import is_archive
 from boxnet.apps.server.uploads import MAX_BYTES, scratch
-from boxnet.errors import BoxNetError
+from boxnet.errors import BoxNetError, cause_of
 
 with redirect_stdout(None):  # it announces that every origin is allowed, which is not so here
     from monailabel.app import app as stock
@@ -27,8 +28,12 @@ _TOO_LARGE = 413, f"larger than the limit of {MAX_BYTES >> 30} GB"
 
 @stock.exception_handler(BoxNetError)
 @stock.exception_handler(json.JSONDecodeError)
-def _bad_request(request: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 400)
+@stock.exception_handler(OSError)
+def _explain(request: Request, error: Exception) -> JSONResponse:
+    """Say what is wrong, where MONAI Label would say "Internal Server Error". QuPath shows only the status."""
+    message = str(cause_of(error) or error)
+    logging.getLogger(__name__).warning("%s", message)
+    return JSONResponse({"detail": message}, 500 if isinstance(error, OSError) else 400)
 
 
 async def app(scope: Scope, receive: Receive, send: Send) -> None:

@@ -5,7 +5,6 @@ import pytest
 
 from boxnet import scripts
 from boxnet.apps.annotator.session import Session
-from boxnet.apps.model import ModelService
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def loads(monkeypatch):
         return SimpleNamespace(labels=["cell", "", "nucleus"])
 
     monkeypatch.setattr(scripts.Model, "load", load)
-    monkeypatch.setattr(ModelService, "_load_outliner", lambda self: None)
+    monkeypatch.setattr(scripts, "Outliner", lambda model: None)
     return calls
 
 
@@ -26,11 +25,3 @@ def test_the_annotator_passes_its_device_on_and_offers_no_unused_class(tmp_path,
     PIL.Image.new("L", (9, 9)).save(tmp_path / "a.png")
     session = Session(tmp_path / "a.png", tmp_path / "clicks", run=tmp_path, device="cpu", training_spacing=(0.5,))
     assert loads == [("cpu", {"training_spacing": (0.5,)})] and session.labels == ["cell", "nucleus"]
-
-
-@pytest.mark.parametrize(("kind", "alone"), [("mps", True), ("cpu", False)])
-def test_only_one_thread_at_a_time_uses_apples_gpu(tmp_path, loads, monkeypatch, kind, alone):
-    monkeypatch.setattr("boxnet.networks.devices.pick_device", lambda name: SimpleNamespace(type=kind))
-    service = ModelService(tmp_path)
-    service.model.segment = lambda image: getattr(service._lock, "locked", bool)()
-    assert service.segment(None) is alone

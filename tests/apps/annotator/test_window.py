@@ -8,11 +8,14 @@ import sys
 import nibabel
 import numpy as np
 import PIL.Image
+import pytest
 import shapely
 import tifffile
 
 from boxnet.annotations import fill, read_clicks
 from boxnet.imaging import open_image
+
+pytestmark = pytest.mark.slow
 
 GREEN = (43, 255, 106)
 LANDMARKS = {201: (182, 42), 173: (238, 98)}

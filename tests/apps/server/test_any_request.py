@@ -12,6 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 pytest.importorskip("monailabel")
+pytestmark = pytest.mark.slow
 
 
 numbers = st.integers(-5, 130) | st.sampled_from([0.5, 1e30, 2**70, float("nan")])

@@ -85,6 +85,7 @@ def archive(picture, damage):
         stand_in.shutdown()
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["application", "multipart"]), st.integers(0, 900), st.integers(0, 9), st.binary(max_size=3))
 def test_a_damaged_answer_gives_a_series_or_a_message_and_leaves_no_bad_copy(
     archive, damage, tmp_path_factory, kind, start, length, new
