@@ -67,7 +67,7 @@ class _AnySize(nn.Module):
 def _trace(network: nn.Module, channels: int) -> ExportedProgram:
     example, *others = (torch.randn(batch, channels, *size) for batch, *size in (_TRACED, *_CHECKED))
     # Left alone, the tracer holds on to accidents of the example, such as that it needed padding.
-    with tracing.patch(backed_size_oblivious=True):
+    with tracing.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
         program = torch.export.export(network, (example,), dynamic_shapes=[dict.fromkeys(_AXES, Dim.DYNAMIC)])
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # it holds the user's absolute paths
