@@ -18,7 +18,7 @@ _PERSONAL = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
-_REFERENCES = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
+_REFERENCES = ("SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 
 
 def check(image: Image) -> None:
@@ -36,18 +36,20 @@ def check(image: Image) -> None:
 
 def write(path: Path, image: Image, outlines: Iterable[Outline], labels: Sequence[str]) -> None:
     """Write a segmentation that belongs to the image's patient and study."""
-    classes = np.zeros((image.depth, image.height, image.width), np.min_scalar_type(len(labels)))
+    named = [number for number, label in enumerate(labels, 1) if label]  # segments count from 1 with no gaps
+    classes = np.zeros((image.depth, image.height, image.width), np.min_scalar_type(len(named)))
     for outline in outlines:
         rings = [ring for polygon in outline.polygons for ring in polygon]
         window = bounds(np.concatenate(rings), classes.shape[1:])
-        classes[outline.slice][window][fill_within(rings, window)] = outline.class_index
+        classes[outline.slice][window][fill_within(rings, window)] = named.index(outline.class_index) + 1
     sources = _headers(image)
+    _fill_blanks(sources, image)
     personal = [sources[0][keyword] for keyword in _PERSONAL if keyword in sources[0]]
     for element in personal:
         del sources[0][element.tag]
     sources[0].update(dict.fromkeys(_PERSONAL))
     try:
-        segmentation = _segmentation(sources, classes, labels)
+        segmentation = _segmentation(sources, classes, list(filter(None, labels)))
     except (ValueError, AttributeError, LookupError, TypeError) as error:
         raise BoxNetError(f"{image.path}: its header does not allow a DICOM SEG ({error})") from None
     for element in personal:
@@ -59,6 +61,18 @@ def _headers(image: Any, count: int | None = None) -> list[Any]:
     import pydicom
 
     return [pydicom.dcmread(path, stop_before_pixels=True, force=True) for path in image.dicom_files[:count]]
+
+
+def _fill_blanks(sources: list[Any], image: Image) -> None:
+    """Supply what anonymisers remove and a segmentation must have. One series always gets the same study."""
+    from pydicom.uid import generate_uid
+
+    study = sources[0].get("StudyInstanceUID") or generate_uid(entropy_srcs=[sources[0].SeriesInstanceUID])
+    for source in sources:
+        source.StudyInstanceUID = source.get("StudyInstanceUID") or study
+        source.Modality = source.get("Modality") or "OT"
+        if image.spacing and not source.get("SliceThickness"):
+            source.SliceThickness = f"{np.nan_to_num(image.spacing[2], nan=1):.6g}"
 
 
 def _segmentation(sources: list[Any], classes: np.ndarray, labels: Sequence[str]) -> Any:
