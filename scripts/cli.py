@@ -45,7 +45,17 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--run": _path("RUN", "a trained model, for refined outlines and predictions"),
     "--review": _path("FILE", "a review.json, or the output that holds one, to step through"),
     "--compare": _path("OTHER", "a second set of predictions, for a paired comparison"),
-    "--classes": _path("FILE", "the class names of YOLO files"),
+    "--classes": _path("FILE", "the names of numbered classes, in YOLO files or tables"),
+    "--column": {
+        "action": "append",
+        "dest": "columns",
+        "metavar": "ROLE=NAME",
+        "help": "a table's column for image, label, slice, xmin and so on; may be repeated",
+    },
+    "--unit": {"choices": ["px", "mm", "um", "fraction"], "help": "of a table's coordinates"},
+    "--shape": {"choices": ["box", "diameters", "extremes"], "help": "what a table's two or four points a row are"},
+    "--no-finding": {"action": "append", "metavar": "CLASS", "help": "a table's class for images that hold nothing"},
+    "--merge": _flag("join the shapes of all sources that name an image"),
     "--config": _path("FILE", "an overlay on the bundle's training configs; may be repeated", action="append"),
     "--recipe": {"choices": ["default", "paper"], "help": "paper is the published method as it stands"},
     "--steps": {
@@ -94,7 +104,8 @@ _COMMANDS = {
     "import": (
         "boxnet.scripts:import_annotations",
         "other tools' annotations to clicks files",
-        "sources --images! --out! --region --classes --skip-empty --overwrite",
+        "sources --images! --out! --region --classes --column --unit --spacing --shape --no-finding --merge "
+        "--skip-empty --overwrite",
     ),
     "check": ("boxnet.scripts:check", "every problem in the data, before any training", "images clicks --spacing"),
     "label": ("boxnet.scripts:label", "clicks to masks, and no further", f"images clicks --out! {_TRAINING}"),

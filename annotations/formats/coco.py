@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from boxnet.annotations.clicks import numbered_label
-from boxnet.annotations.formats.album import Album
-from boxnet.annotations.formats.drawing import Entry
+from boxnet.annotations.formats.entry import Entry
 from boxnet.annotations.formats.geometry import from_runs, spanning
+from boxnet.annotations.formats.imported_images import ImportedImages
 from boxnet.annotations.formats.outline import Outline
 from boxnet.annotations.raster import fill
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image
 
 
-def read(path: Path, content: Any, album: Album) -> None:
+def read(path: Path, content: Any, images: ImportedImages) -> None:
     """Read the most exact geometry that each annotation has."""
     names = {str(category["id"]): category["name"] for category in content.get("categories", ())}
     by_image = defaultdict(list)
@@ -31,7 +31,8 @@ def read(path: Path, content: Any, album: Album) -> None:
         by_image[str(annotation["image_id"])].append((number, annotation))
     for image in content["images"]:
         annotations = by_image.pop(str(image["id"]), [])
-        if drawing := album.open(path, image["file_name"], size=(image.get("width"), image.get("height"))):
+        size = image.get("width"), image.get("height")
+        if drawing := images.open(path, image["file_name"], size=size, number=str(image["id"])):
             drawing.expect(len(annotations))
             for number, annotation in annotations:
                 with drawing.entry(f"annotation {number}") as entry:
@@ -41,7 +42,9 @@ def read(path: Path, content: Any, album: Album) -> None:
                     entry.label = names[str(category)] if names else numbered_label(int(category))
                     entry.predicted = "score" in annotation
                     _read_annotation(annotation, entry)
-    album.notes += [f"{path}: has annotations for image id {key}, which it does not list; left out" for key in by_image]
+    images.notes += [
+        f"{path}: has annotations for image id {key}, which it does not list; left out" for key in by_image
+    ]
 
 
 def _read_annotation(annotation: Any, entry: Entry) -> None:
@@ -64,6 +67,8 @@ def _read_annotation(annotation: Any, entry: Entry) -> None:
     # CVAT, the tool that writes attributes, calls every painted mask a crowd.
     if annotation.get("iscrowd") in (1, "1", "true") and attributes is None:
         raise ValueError("is a crowd, not one object")
+    if annotation.get("ignore") in (1, "1", "true"):
+        raise ValueError("is marked to be ignored")
 
 
 def _unpack(text: str) -> list[int]:
@@ -109,7 +114,7 @@ def merge(path: Path, parts: Sequence[Path], labels: Sequence[str]) -> None:
                     count += 1
                     annotation = {"id": count, "image_id": number, **json.loads(line)}
                     file.write("," * (count > 1) + "\n" + json.dumps(annotation, separators=(",", ":")))
-        categories = [{"id": number, "name": label} for number, label in enumerate(labels, 1)]
+        categories = [{"id": number, "name": label} for number, label in enumerate(labels, 1) if label]
         file.write(f'\n],\n"images": {json.dumps(images)},\n"categories": {json.dumps(categories)},\n')
         file.write('"info": {"description": "Objects segmented by BoxNet"},\n"licenses": []}\n')
 

@@ -3,31 +3,36 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from boxnet.annotations.formats.album import Album
-from boxnet.annotations.formats.drawing import Entry
+from boxnet.annotations.formats.entry import Entry
 from boxnet.annotations.formats.geometry import from_runs, rectangle, spanning
+from boxnet.annotations.formats.imported_images import ImportedImages
 from boxnet.errors import BoxNetError
 
 
-def read(path: Path, root: Element, album: Album) -> None:
+def read(path: Path, root: Element, images: ImportedImages) -> None:
     """Read every ``<image>``, and every ``<track>`` as one object across the slices of a volume."""
     for image in root.iterfind("image"):
-        if drawing := album.open(path, image.attrib["name"], size=(image.get("width"), image.get("height"))):
+        size, frame = (image.get("width"), image.get("height")), f"{image.get('task_id')} {image.get('id')}"
+        if drawing := images.open(path, image.attrib["name"], size=size, number=frame):
             for number, shape in drawing.numbered(child for child in image if child.tag != "tag"):
                 with drawing.entry(f"{image.get('name')}, {shape.tag} {number}") as entry:
                     entry.label = shape.get("label")
                     entry.group = int(shape.get("group_id", 0)) or None
                     _read_shape(shape, entry)
+    images.left_out["CVAT tags"] += len(root.findall(".//tag"))
+    images.left_out["attributes of CVAT shapes"] += len(
+        root.findall("image/*/attribute") + root.findall("track/*/attribute")
+    )
     if root.find("track") is not None:
-        _read_tracks(path, root, album)
+        _read_tracks(path, root, images)
 
 
-def _read_tracks(path: Path, root: Element, album: Album) -> None:
+def _read_tracks(path: Path, root: Element, images: ImportedImages) -> None:
     if len(root.findall("meta//task")) > 1:
         raise BoxNetError(f"{path}: holds the tracks of several videos; export each task by itself")
     names = [name for key in ("meta//source", "meta/task/name") if (name := root.findtext(key))]
     size = root.findtext("meta//original_size/width"), root.findtext("meta//original_size/height")
-    if drawing := album.open_beside(path, *names, size=size):
+    if drawing := images.open_beside(path, *names, size=size):
         drawing.expect(len(root.findall("track/*")))
         for number, track in enumerate(root.iterfind("track"), 1):
             for shape in (child for child in track if child.get("outside") != "1"):
@@ -50,7 +55,9 @@ def _read_shape(shape: Element, entry: Entry) -> None:
         entry.polygons([[_points(shape)]])
     elif shape.tag == "points" and len(_points(shape)) == 1:
         entry.point(*_points(shape))
-    elif shape.tag in ("points", "polyline"):
+    elif shape.tag == "polyline":
+        entry.line(_points(shape))
+    elif shape.tag == "points":
         entry.clicks(_points(shape))
     elif shape.tag == "skeleton":
         entry.clicks([xy for node in shape.iterfind("points") if node.get("outside") != "1" for xy in _points(node)])

@@ -1,29 +1,18 @@
 """What the imported files say about one image, gathered shape by shape."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
-from boxnet.annotations.box import TiltedBox
-from boxnet.annotations.clicks import (
-    DEFAULT_LABEL,
-    MAX_COORDINATE,
-    MAX_OBJECTS,
-    Annotation,
-    Region,
-    Shape,
-    label_key,
-    tidy_label,
-)
-from boxnet.annotations.clicks_file import explain, shape_misfits
-from boxnet.annotations.contours import trace
-from boxnet.annotations.formats.geometry import could_be_clicks, is_rectangle, unclosed, without_holes
+from boxnet.annotations.clicks import MAX_OBJECTS, Annotation, Region, Shape
+from boxnet.annotations.clicks_file import explain
+from boxnet.annotations.formats.entry import Entry
+from boxnet.annotations.formats.geometry import are_diameters, area_of, rings_of, spanning, without_holes
+from boxnet.annotations.formats.repeats import second_opinions
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image
 
@@ -40,125 +29,33 @@ def cause(error: Exception) -> str:
     return str(error)[:200] if isinstance(error, ValueError) else f"holds a value of the wrong kind ({error})"
 
 
-@dataclass(eq=False)
-class Entry:
-    """One shape of another tool. A reader sets its attributes, then calls the method for its geometry.
+class Drawing:
+    """The entries of one image. One that cannot be used is skipped, and the image is then no longer complete.
 
     Attributes:
-        place: the file, and where in it, for messages.
-        group: entries of one file and label that share this are parts of one object.
-        predicted: a model made it.
-        extent: the points that it is known to span, in BoxNet's coordinates.
+        source: the file being read. Groups do not reach across files.
+        loose: single points that wait to be joined, by their author, label, slice and group.
+        diameters: lines that wait for the one that crosses them.
+        unknown: Shapely geometries in which unmarked space is not background.
+        counts: how many shapes were read, and how many became something else than an object of their own.
     """
 
-    drawing: Drawing
-    place: str
-    label: Any = None
-    slice: int | None = None
-    group: Any = None
-    predicted: bool = False
-    extent: np.ndarray | None = None
-    parts: list[Shape] = field(default_factory=list)
-
-    @property
-    def name(self) -> str:
-        """The class name."""
-        return DEFAULT_LABEL if self.label is None else tidy_label(str(self.label)) or DEFAULT_LABEL
-
-    @property
-    def is_region(self) -> bool:
-        """Whether this marks an area in which every object is annotated."""
-        return label_key(self.name) in self.drawing.region_labels
-
-    def box(self, corners: ArrayLike) -> None:
-        """Four corners, in any order."""
-        self._add(box=self._located(corners).tolist())
-
-    def ellipse(self, corners: ArrayLike) -> None:
-        """The ellipse inside four corners. An object keeps only the box, since an ellipse is no exact outline."""
-        if self.is_region:
-            self.polygons([[TiltedBox.from_corners(corners).outline()]])
-        else:
-            self.box(corners)
-
-    def polygons(self, polygons: Sequence[Sequence[ArrayLike]], *, or_box: bool = False) -> None:
-        """Polygons, each an outer ring and its holes. ``or_box`` is for formats that write a box as a polygon."""
-        self.drawing.expect(len(polygons))
-        rings = [[unclosed(self._located(ring)) for ring in polygon] for polygon in polygons]
-        if not rings or not all(rings):
-            raise ValueError("is empty")
-        self.extent = np.concatenate([outer for outer, *_ in rings])
-        for outer, *holes in rings:
-            if or_box and not self.predicted and not holes and is_rectangle(outer):
-                self._add(box=outer.tolist())
-            else:
-                self._add(polygon=outer.tolist(), holes=[hole.tolist() for hole in holes])
-
-    def mask(self, mask: np.ndarray, left: int = 0, top: int = 0) -> None:
-        """The true pixels of an array whose first pixel is in column ``left`` and row ``top``."""
-        self.polygons(trace(mask, (left + 0.5, top + 0.5)))
-
-    def clicks(self, points: ArrayLike) -> None:
-        """Six clicks for each of one or more objects, or the four extreme points of one."""
-        xy = self._located(points)
-        if self.is_region:
-            raise ValueError("a region needs a polygon or a box, not points")
-        if len(xy) != 4 and len(xy) % 6:
-            raise ValueError(f"has {len(xy)} point{'s' * (len(xy) > 1)}, but an object takes 6 clicks or 4")
-        self.drawing.expect(len(xy) // 6)
-        for start in range(0, len(xy), 6):
-            self._add(clicks=xy[start : start + 6].tolist())
-            if not could_be_clicks(self.parts[-1]):
-                order = "two clicks near the centre, then " * (len(xy) > 4)
-                raise ValueError(f"its points are not {order}four extreme points")
-
-    def point(self, xy: ArrayLike) -> None:
-        """A single click, which joins the others of its label, slice and group in the order of the file."""
-        (point,) = self._located([xy]) + 0.5
-        key = self.drawing.source, self.name, self.slice, None if self.group is None else str(self.group)
-        self.drawing.loose[key].append((self.place, point))
-
-    def _located(self, points: Any) -> np.ndarray:
-        xy = np.asarray(points, dtype=float)
-        if xy.ndim != 2 or xy.shape[1] != 2 or not (np.abs(xy) < MAX_COORDINATE).all():
-            raise ValueError("its points are not pairs of pixel coordinates")
-        self.extent = (xy - 0.5).round(3)
-        return self.extent
-
-    def _add(self, **geometry: Any) -> None:
-        image = self.drawing.image
-        index = self.slice if image.is_volume else self.slice or None
-        shape = Shape(label=self.name, slice=index, source="model" if self.predicted else None, **geometry)
-        if misfit := next(shape_misfits(shape, image.size, image.depth), None):
-            raise ValueError(misfit)
-        if shape.box and shape.tilted_box.size.max() < 0.99:
-            raise ValueError("is smaller than a pixel")
-        self.parts.append(shape)
-
-
-class Drawing:
-    """The entries of one image. One that cannot be used is skipped, and the image is then no longer complete."""
-
-    def __init__(self, image: Image, region_labels: Collection[str]) -> None:
-        self.image, self.region_labels = image, region_labels
-        self.source = ""  # the file being read: groups do not reach across files
-        self.loose: dict[tuple[str, str, int | None, str | None], list[tuple[str, np.ndarray]]] = defaultdict(list)
+    def __init__(self, image: Image, region_labels: Collection[str], source: str = "") -> None:
+        self.image, self.region_labels, self.source = image, region_labels, source
+        self.entries: list[Entry] = []
         self.skipped: list[tuple[Entry, str]] = []
-        self.labels: set[str] = set()
-        self._objects: dict[Shape, object] = {}  # with the key of its group; an exact repeat counts once
-        self._regions: list[Region] = []
+        self.loose: dict[tuple[Any, ...], list[tuple[str, np.ndarray]]] = defaultdict(list)
+        self.diameters: list[tuple[Entry, np.ndarray]] = []
+        self.unknown: list[Any] = []
+        self.counts = Counter[str]()
+        self.shapes_read = 0
 
     @contextmanager
     def entry(self, place: str) -> Iterator[Entry]:
         """Read one shape inside this block. A ``ValueError`` skips it, and says why."""
-        entry = Entry(self, f"{self.source}: {place}")
-        try:
+        self.shapes_read += 1
+        with self._attempt(Entry(self, f"{self.source}: {place}")) as entry:
             yield entry
-            self._keep(entry)
-        except MALFORMED as error:
-            self.skipped.append((entry, cause(error)))
-        self.labels.add(entry.name)
-        self.expect(0)
 
     def numbered(self, shapes: Iterable[Any]) -> Iterator[tuple[int, Any]]:
         """``enumerate`` from 1, which refuses too many shapes before any of them is read."""
@@ -168,52 +65,103 @@ class Drawing:
 
     def expect(self, count: int) -> None:
         """Raise unless there is room for ``count`` more shapes."""
-        if len(self._objects) + len(self._regions) + len(self.skipped) + count > MAX_OBJECTS:
+        if len(self.entries) + len(self.skipped) + count > MAX_OBJECTS:
             raise BoxNetError(f"{self.source}: over the limit of {MAX_OBJECTS:,} shapes on one image")
 
-    def finish(self) -> Annotation:
-        """Everything that was read, as the content of a clicks file."""
-        self._join_points()
-        sizes, numbers = Counter(self._objects.values()), dict[object, int]()
-        objects = [
-            shape.model_copy(update={"group": numbers.setdefault(key, len(numbers) + 1)}) if sizes[key] > 1 else shape
-            for shape, key in self._objects.items()
-        ]
-        return Annotation(
-            size=self.image.size,
-            complete=False if self.skipped else None,
-            regions=tuple(region for region in dict.fromkeys(self._regions) if not self._in_doubt(region)),
-            objects=tuple(objects),
-        )
+    def shapes(self) -> list[Shape]:
+        """The parts of every entry that could be used."""
+        return [shape for entry in self.entries for shape in entry.parts]
 
-    def _keep(self, entry: Entry) -> None:
-        for shape in entry.parts:
-            if entry.is_region:
-                outer, *holes = shape.outline() if shape.polygon else [shape.tilted_box.corners.round(3)]
-                for ring in without_holes(outer, holes):
-                    self._regions.append(Region(slice=shape.slice, polygon=ring.tolist()))
-            elif entry.group is not None:
-                self._objects.setdefault(shape, (self.source, shape.label, str(entry.group)))
-            else:
-                self._objects.setdefault(shape, shape if shape.clicks else entry)
+    def labels(self) -> set[str]:
+        """The class of every entry, used or skipped."""
+        return {entry.name for entry in self.entries} | {entry.name for entry, _ in self.skipped}
 
-    def _join_points(self) -> None:
+    def join_points(self) -> None:
+        """Turn the single points into clicks."""
         while self.loose:
-            self.source, label, index, group = key = next(iter(self.loose))
+            author, label, index, group = key = next(iter(self.loose))
             places, points = zip(*self.loose.pop(key), strict=True)
-            with self.entry("") as entry:
-                entry.place = places[0] + f" and {len(places) - 1} more of its kind" * (len(places) > 1)
-                entry.label, entry.slice, entry.group, entry.extent = label, index, group, np.array(points) - 0.5
+            place = places[0] + f" and {len(places) - 1} more of its kind" * (len(places) > 1)
+            with self._attempt(Entry(self, place, label, index, group, author=author)) as entry:
+                entry.extent = np.array(points) - 0.5
                 if len(points) == 4 and group is None:
                     raise ValueError("four single points are taken for clicks only if they are grouped")
                 entry.clicks(points)
+
+    def absorb(self, other: Drawing) -> None:
+        """Add another file's shapes, whose points have been joined."""
+        self.entries += other.entries
+        self.skipped += other.skipped
+        self.diameters += other.diameters
+        self.unknown += other.unknown
+        self.counts += other.counts
+        self.shapes_read += other.shapes_read
+
+    def finish(self) -> Annotation:
+        """Everything that was read, as the content of a clicks file."""
+        self.join_points()
+        self._pair_diameters()
+        objects, regions = self._objects(), self._regions()
+        self.expect(len(objects) + len(regions) - len(self.entries))
+        complete = False if self.skipped or self.unknown else None
+        return Annotation(size=self.image.size, complete=complete, regions=regions, objects=objects)
+
+    @contextmanager
+    def _attempt(self, entry: Entry) -> Iterator[Entry]:
+        try:
+            yield entry
+            self.entries.append(entry)
+        except MALFORMED as error:
+            self.skipped.append((entry, cause(error)))
+        self.expect(0)
+
+    def _pair_diameters(self) -> None:
+        while self.diameters:
+            first, ends = self.diameters.pop(0)
+            for position, (other, across) in enumerate(self.diameters):
+                if (other.name, other.slice) == (first.name, first.slice) and are_diameters([*ends, *across]):
+                    ends = np.vstack([ends, self.diameters.pop(position)[1]])
+                    break
+            with self._attempt(Entry(self, first.place, first.label, first.slice, first.group)) as entry:
+                entry.diameters(ends)
+
+    def _objects(self) -> tuple[Shape, ...]:
+        entries = [entry for entry in self.entries if entry.parts and not entry.is_region]
+        whole = [entry for entry in entries if len(entry.parts) == 1 and entry.group is None]
+        authors = [(entry.drawing.source, entry.author) for entry in whole]
+        repeated = {whole[each] for each in second_opinions([entry.parts[0] for entry in whole], authors)}
+        keys: dict[Shape, object] = {}  # that of its group; an exact repeat counts once
+        for entry in entries:
+            for shape in entry.parts * (entry not in repeated):
+                if entry.group is None:
+                    keys.setdefault(shape, shape if shape.clicks else entry)
+                else:
+                    keys.setdefault(shape, (entry.drawing.source, shape.label, str(entry.group)))
+        self.counts["repeats of an object, left out"] += sum(len(entry.parts) for entry in entries) - len(keys)
+        sizes, numbers = Counter(keys.values()), dict[object, int]()
+        return tuple(
+            shape.model_copy(update={"group": numbers.setdefault(key, len(numbers) + 1)}) if sizes[key] > 1 else shape
+            for shape, key in keys.items()
+        )
+
+    def _regions(self) -> tuple[Region, ...]:
+        marked = [(part.slice, each.rings(part)) for each in self.entries if each.is_region for part in each.parts]
+        if self.unknown:
+            if not (any(entry.is_region for entry in self.entries) or self.skipped or self.image.is_slide):
+                marked = [(None, [spanning([(0, 0), self.image.size]) - 0.5])]
+            unknown = area_of(polygon for area in self.unknown for polygon in rings_of(area))
+            marked = [(index, left) for index, rings in marked for left in rings_of(area_of([rings]) - unknown)]
+        regions = (
+            Region(slice=index, polygon=ring.round(3).tolist())
+            for index, (outer, *holes) in marked
+            for ring in without_holes(outer, holes)
+        )
+        return tuple(region for region in dict.fromkeys(regions) if not self._in_doubt(region))
 
     def _in_doubt(self, region: Region) -> bool:
         """Whether a skipped shape may lie in a region, which would then teach it as background."""
         low, high = np.min(region.polygon, 0), np.max(region.polygon, 0)
         return any(
-            not entry.is_region
-            and (entry.slice is None or entry.slice == (region.slice or 0))
-            and (entry.extent is None or ((entry.extent.min(0) <= high) & (entry.extent.max(0) >= low)).all())
+            not entry.is_region and entry.slice in (None, region.index) and entry.may_reach(low, high)
             for entry, _ in self.skipped
         )

@@ -1,10 +1,12 @@
 """The geometry that several formats share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boxnet.annotations.box import TiltedBox
 from boxnet.annotations.clicks import Shape
 from boxnet.imaging.image import MAX_MASK_PIXELS
 
@@ -33,25 +35,63 @@ def unclosed(ring: np.ndarray) -> np.ndarray:
     return ring[:-1] if len(ring) > 3 and (ring[0] == ring[-1]).all() else ring
 
 
-def is_rectangle(ring: ArrayLike) -> bool:
+def is_rectangle(ring: ArrayLike, tolerance: float = 0.01) -> bool:
     """Whether a ring is a rectangle's four corners: its diagonals are of one length and halve each other."""
     points = unclosed(np.asarray(ring, dtype=float))
     if len(points) != 4:
         return False
     a, b, c, d = points
     diagonal = np.hypot(*(a - c))
-    return bool(max(np.hypot(*(a + c - b - d)), abs(diagonal - np.hypot(*(b - d)))) < 0.01 * diagonal)
+    return bool(max(np.hypot(*(a + c - b - d)), abs(diagonal - np.hypot(*(b - d)))) < tolerance * diagonal)
 
 
 def could_be_clicks(shape: Shape) -> bool:
     """Whether the direction lies within the box and each side has a point near it, as is rare for other points."""
     box = shape.tilted_box
-    gaps = np.tile(box.size / 2, 2) - ((box.extremes - box.corners.mean(0)) * box.normals).sum(1)
     return bool(
         box.excess(box.centre) <= 3.0
         and box.excess(shape.points).max() <= max(10.0, box.size.max() / 4)
-        and (gaps <= np.tile(np.maximum(1.5, box.size / 4), 2)).all()
+        and touches_each_side(box, 0.25)
     )
+
+
+def touches_each_side(box: TiltedBox, tolerance: float) -> bool:
+    """Whether each side of a clicked box has a click of its own, to within a share of the box's size."""
+    gaps = np.tile(box.size / 2, 2) - ((box.extremes - box.corners.mean(0)) * box.normals).sum(1)
+    return bool((gaps <= np.tile(np.maximum(1.5, box.size * tolerance), 2)).all())
+
+
+def are_diameters(ends: ArrayLike) -> bool:
+    """Whether the line between the first two points and that between the last two cross, at 60 degrees or more."""
+    a, b, c, d = np.asarray(ends, dtype=float)
+    lines = np.column_stack([b - a, c - d])
+    if abs(np.linalg.det(lines)) <= np.sin(np.radians(60)) * np.hypot(*lines).prod():
+        return False
+    return bool((np.abs(np.linalg.solve(lines, c - a) - 0.5) < 0.5).all())
+
+
+def clicks_of_diameters(ends: np.ndarray) -> np.ndarray:
+    """Six clicks: two on the longer diameter, either side of its middle, and then the four ends."""
+    if not are_diameters(ends):
+        raise ValueError("its two diameters do not cross at about a right angle")
+    start, end = max(ends.reshape(2, 2, 2), key=lambda line: np.hypot(*(line[1] - line[0])))
+    return np.vstack([start + 0.4 * (end - start), start + 0.6 * (end - start), ends])
+
+
+def area_of(polygons: Iterable[Sequence[np.ndarray]]) -> Any:
+    """The Shapely geometry that polygons cover. Each is an outer ring and its holes."""
+    import shapely
+
+    drawn = [shapely.Polygon(outer, holes) for outer, *holes in polygons]
+    return shapely.union_all(shapely.make_valid(drawn, method="structure", keep_collapsed=False))
+
+
+def rings_of(area: Any) -> list[list[np.ndarray]]:
+    """The inverse of ``area_of``, less slivers."""
+    import shapely
+
+    pieces = [piece for piece in shapely.get_parts(area) if piece.area > 0.01]
+    return [[shapely.get_coordinates(ring)[:-1].round(3) for ring in shapely.get_rings(piece)] for piece in pieces]
 
 
 def without_holes(outer: np.ndarray, holes: list[np.ndarray]) -> Iterator[np.ndarray]:

@@ -1,48 +1,51 @@
 """Label Studio's JSON and JSON-MIN exports, whose coordinates are in percent of the image's size."""
 
-import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 
-from boxnet.annotations.formats.album import Album
-from boxnet.annotations.formats.drawing import Entry
+from boxnet.annotations.formats.entry import Entry
 from boxnet.annotations.formats.geometry import rectangle, turn
+from boxnet.annotations.formats.imported_images import ImportedImages
 from boxnet.errors import BoxNetError
 from boxnet.imaging.image import MAX_MASK_PIXELS
 
-_UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]*$)")
+_GEOMETRY = {"x", "points", "rle", "vertices", "imageDataURL", "sequence"}
 
 
-def read(path: Path, content: Any, album: Album) -> None:
+def read(path: Path, content: Any, images: ImportedImages) -> None:
     """Read one annotation of each task. Predictions and drafts are not annotations."""
     tasks: dict[str, list[Any]] = {}  # JSON-MIN repeats a task for each of its annotations
     for task in content if isinstance(content, list) else [content]:
-        tasks.setdefault(_image_name(task.get("data", task), album), []).extend(_annotations(task))
+        tasks.setdefault(_image_name(task.get("data", task), images), []).extend(_annotations(task))
+        for key in "predictions", "drafts":
+            images.left_out[f"Label Studio {key}"] += len(task.get(key) or ())
     for name, annotations in tasks.items():
         if not annotations:
-            album.notes.append(f"{path}: {name} has no submitted annotation; left out")
+            images.notes.append(f"{path}: {name} has no submitted annotation; left out")
             continue
         if len(annotations) > 1:
-            album.notes.append(f"{path}: {name} has {len(annotations)} annotations; took the ground truth or newest")
+            images.notes.append(f"{path}: {name} has {len(annotations)} annotations; took the ground truth or newest")
         chosen = max(annotations, key=lambda each: (bool(each.get("ground_truth")), each.get("updated_at") or ""))
-        shapes = _shapes(chosen["result"])
+        results = _merged(chosen["result"])
+        shapes = [result for result in results if _GEOMETRY & result.keys()]
+        images.left_out["Label Studio results that are no shape"] += len(results) - len(shapes)
         if len({shape.get("to_name") for shape in shapes}) > 1 or any(shape.get("item_index") for shape in shapes):
             raise BoxNetError(f"{path}: the task of {name} shows several images, but BoxNet reads one a task")
         size = (shapes[0].get("original_width"), shapes[0].get("original_height")) if shapes else (None, None)
-        if drawing := album.open(path, name, _UPLOAD_PREFIX.sub("", name), size=size):
+        if drawing := images.open(path, name, size=size):
             for number, shape in drawing.numbered(shapes):
                 with drawing.entry(f"{drawing.image.stem}, result {number}") as entry:
                     _read_shape(shape, entry)
 
 
-def _image_name(data: Any, album: Album) -> str:
+def _image_name(data: Any, images: ImportedImages) -> str:
     """The value that names the task's image: the project's configuration chooses its key."""
     addresses = [value for value in (data.get("image"), *data.values()) if isinstance(value, str)]
     names = [unquote(address.split("?d=")[-1].split("?")[0]) for address in addresses]
-    return next((name for name in names if album.match(name) or album.match(_UPLOAD_PREFIX.sub("", name))), names[0])
+    return next(filter(images.match, names), names[0])
 
 
 def _annotations(task: Any) -> list[Any]:
@@ -53,22 +56,22 @@ def _annotations(task: Any) -> list[Any]:
     return [{"result": result, "updated_at": task.get("updated_at")}] if task.get("annotation_id") else []
 
 
-def _shapes(results: Any) -> list[dict[str, Any]]:
-    """The results that have a geometry, each merged with those of the same id, which may hold its label."""
+def _merged(results: Any) -> list[dict[str, Any]]:
+    """The results, each merged with those of the same id, which may hold its label."""
     merged: dict[object, dict[str, Any]] = {}
     for number, result in enumerate(results):
         merged.setdefault(result.get("id", number), {}).update(result, **result.get("value", {}))
-    keys = {"x", "points", "rle", "vertices", "imageDataURL", "sequence"}
-    return [shape for shape in merged.values() if keys & shape.keys()]
+    return list(merged.values())
 
 
 def _read_shape(shape: dict[str, Any], entry: Entry) -> None:
-    entry.label = next((": ".join(value) for key, value in shape.items() if key.endswith("labels") and value), None)
+    labels = [value for key, value in shape.items() if key.endswith("labels")]
+    entry.label = next((": ".join(value) for value in [*labels, shape.get("choices")] if value), None)
     scale, degrees = np.array(entry.drawing.image.size) / 100, shape.get("rotation") or 0
     if "rle" in shape:
         entry.mask(_brush(shape["rle"], *entry.drawing.image.size))
     elif "points" in shape and shape.get("closed") is False:
-        entry.clicks(scale * shape["points"])
+        entry.line(scale * shape["points"])
     elif "points" in shape:
         entry.polygons([[scale * shape["points"]]])
     elif "x" not in shape:

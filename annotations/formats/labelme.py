@@ -8,20 +8,36 @@ from typing import Any
 import numpy as np
 from PIL.PngImagePlugin import PngImageFile
 
-from boxnet.annotations.formats.album import Album
-from boxnet.annotations.formats.drawing import Entry
+from boxnet.annotations.formats.entry import Entry
 from boxnet.annotations.formats.geometry import rectangle, spanning
+from boxnet.annotations.formats.imported_images import ImportedImages
 from boxnet.imaging.image import MAX_MASK_PIXELS
 
+_BACKGROUND, _UNKNOWN = "_background_", "__ignore__"
 
-def read(path: Path, content: Any, album: Album) -> None:
+
+def read(path: Path, content: Any, images: ImportedImages) -> None:
     """Read the shapes of a file. Its own name counts before ``imagePath``, which renaming leaves stale."""
     size = content.get("imageWidth"), content.get("imageHeight")
-    if drawing := album.open_beside(path, content.get("imagePath") or "", size=size):
+    if drawing := images.open_beside(path, content.get("imagePath") or "", size=size):
         for number, shape in drawing.numbered(content["shapes"]):
             with drawing.entry(f"shape {number}") as entry:
                 entry.label, entry.group = shape.get("label"), shape.get("group_id")
-                _read_shape(shape, entry)
+                if entry.name in (_BACKGROUND, _UNKNOWN):
+                    _read_area(shape, entry)
+                else:
+                    _read_shape(shape, entry)
+        images.left_out["LabelMe flags"] += sum(map(bool, (content.get("flags") or {}).values()))
+
+
+def _read_area(shape: Any, entry: Entry) -> None:
+    """LabelMe paints shapes in their order, so these two classes erase only what comes before them."""
+    if shape.get("shape_type") in ("point", "line", "linestrip", "points"):
+        raise ValueError(f"{entry.name} needs a polygon or a box, not points")
+    _read_shape(shape, entry)
+    if entry.name == _UNKNOWN:
+        entry.drawing.unknown.append(entry.area())
+    entry.cut_from(other for other in entry.drawing.entries if not other.is_region)
 
 
 def _read_shape(shape: Any, entry: Entry) -> None:
@@ -34,7 +50,9 @@ def _read_shape(shape: Any, entry: Entry) -> None:
         entry.ellipse(rectangle(points[0], 2 * np.hypot(*(points[1] - points[0]))))
     elif kind == "point":
         entry.point(*points)
-    elif kind in ("line", "linestrip", "points"):
+    elif kind in ("line", "linestrip"):
+        entry.line(points)
+    elif kind == "points":
         entry.clicks(points)
     elif kind == "mask":
         entry.mask(_decode(shape["mask"]), *map(int, points.min(0)))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from boxnet.annotations.formats.album import Album
-from boxnet.annotations.formats.drawing import Entry
+from boxnet.annotations.formats.entry import Entry
 from boxnet.annotations.formats.geometry import spanning
+from boxnet.annotations.formats.imported_images import ImportedImages
 from boxnet.annotations.formats.outline import Outline
 from boxnet.imaging import Image
 
@@ -17,15 +17,18 @@ _DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
 _NOT_OBJECTS = ("tile", "tmaCore", "tma_core", "root", "PathTileObject", "TMACoreObject", "PathRootObject")
 
 
-def read(path: Path, content: Any, album: Album) -> None:
+def read(path: Path, content: Any, images: ImportedImages) -> None:
     """Read a feature, a list of them or a collection."""
-    if not (drawing := album.open_beside(path)):
+    if not (drawing := images.open_beside(path)):
         return
+    origin = _origin(drawing.image)
     for number, feature in drawing.numbered(_features(content)):
         with drawing.entry(f"feature {number}") as entry:
             properties, geometry = feature.get("properties") or {}, feature["geometry"]
             kind = properties.get("objectType", properties.get("object_type", feature.get("id")))
-            entry.label = _class_name(properties.get("classification"))
+            entry.label, entry.origin = _class_name(properties), origin
+            images.left_out["names of QuPath objects"] += bool(properties.get("name"))
+            images.left_out["nuclei of QuPath cells"] += "nucleusGeometry" in feature
             entry.predicted = kind in _DETECTIONS
             plane = geometry.get("plane", {})
             if plane.get("z") and plane.get("t"):
@@ -42,7 +45,23 @@ def _features(content: Any) -> Iterator[Any]:
         yield from _features((feature.get("properties") or {}).get("childObjects", []))
 
 
-def _class_name(classification: Any) -> Any:
+def _origin(image: Image) -> tuple[int, int]:
+    """QuPath crops a scanner's slide to the scanned area, and counts from the corner of that."""
+    if image.is_slide:
+        import openslide
+
+        from boxnet.imaging.slide_scanner import ScannerSlide
+
+        if isinstance(image, ScannerSlide):
+            with openslide.OpenSlide(image.path) as slide:
+                left, top = (int(slide.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+            return left, top
+    return 0, 0
+
+
+def _class_name(properties: Any) -> Any:
+    """QuPath's classification, or what other writers of GeoJSON call the class."""
+    classification = properties.get("classification") or properties.get("class") or properties.get("label")
     if not isinstance(classification, dict):
         return classification
     return classification.get("name") or ": ".join(classification.get("names", ()))
@@ -52,7 +71,9 @@ def _read_geometry(geometry: Any, entry: Entry) -> None:
     kind, coordinates = geometry["type"], geometry["coordinates"]
     if kind == "Point":
         entry.point(coordinates)
-    elif kind in ("MultiPoint", "LineString"):
+    elif kind == "LineString":
+        entry.line(coordinates)
+    elif kind == "MultiPoint":
         entry.clicks(coordinates)
     elif kind == "Polygon" and geometry.get("isEllipse"):
         entry.ellipse(spanning([np.min(coordinates[0], 0), np.max(coordinates[0], 0)]))
@@ -64,15 +85,17 @@ def _read_geometry(geometry: Any, entry: Entry) -> None:
 
 def write(path: Path, image: Image, outlines: Iterable[Outline], labels: Sequence[str]) -> None:
     """Write one detection a line."""
+    origin = _origin(image)
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for number, outline in enumerate(outlines):
-            file.write("," * bool(number) + "\n" + json.dumps(_feature(outline, labels), separators=(",", ":")))
+            feature = _feature(outline, labels, origin)
+            file.write("," * bool(number) + "\n" + json.dumps(feature, separators=(",", ":")))
         file.write("\n]}\n")
 
 
-def _feature(outline: Outline, labels: Sequence[str]) -> dict[str, Any]:
-    polygons = [[[*ring.tolist(), ring[0].tolist()] for ring in polygon] for polygon in outline.on_grid()]
+def _feature(outline: Outline, labels: Sequence[str], origin: tuple[int, int]) -> dict[str, Any]:
+    polygons = [[(np.vstack([ring, ring[0]]) - origin).tolist() for ring in polygon] for polygon in outline.on_grid()]
     kind, coordinates = ("Polygon", polygons[0]) if len(polygons) == 1 else ("MultiPolygon", polygons)
     plane = {"plane": {"c": -1, "z": outline.slice, "t": 0}} if outline.slice else {}
     return {

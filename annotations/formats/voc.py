@@ -4,15 +4,16 @@ import math
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from boxnet.annotations.formats.album import Album
 from boxnet.annotations.formats.geometry import rectangle, spanning
+from boxnet.annotations.formats.imported_images import ImportedImages
 
 
-def read(path: Path, root: Element, album: Album) -> None:
+def read(path: Path, root: Element, images: ImportedImages) -> None:
     """Read each ``<object>``. Its ``<part>`` boxes lie within it and are no objects."""
     size = root.findtext("size/width"), root.findtext("size/height")
-    if not (drawing := album.open_beside(path, root.findtext("filename", ""), size=size)):
+    if not (drawing := images.open_beside(path, root.findtext("filename", ""), size=size)):
         return
+    images.left_out["VOC parts"] += len(root.findall("object/part"))
     for number, item in drawing.numbered(root.iterfind("object")):
         with drawing.entry(f"object {number}") as entry:
             entry.label = item.findtext("name")

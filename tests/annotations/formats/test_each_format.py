@@ -143,7 +143,11 @@ MASKED = {
     "COCO compressed": ("a.json", coco({"segmentation": {"size": [120, 200], "counts": "jb03e3N\\L0d33m_f0"}})),
 }
 TRACK = '<track label="duct"><box frame="0" outside="0" xtl="1" ytl="4" xbr="40" ybr="30"/></track>'
+REGION = '<Region Type="2"><Vertices><Vertex X="60" Y="40"/><Vertex X="140" Y="80"/></Vertices></Region>'
 MORE = {
+    "ImageScope": ("cell.xml", f"<Annotations><Annotation><Regions>{REGION}</Regions></Annotation></Annotations>"),
+    "ImageJ Results": ("cell.csv", " ,Label,BX,BY,Width,Height\n1,cell.png:duct,10,12,24,16\n"),
+    "RECIST": ("cell.csv", "x1,y1,x2,y2,x3,y3,x4,y4\n75.3,62.9,44.7,37.1,53.6,57.6,66.4,42.4\n"),
     "CVAT video": ("a.xml", f"<annotations><meta><source>cell.png</source></meta>{TRACK}</annotations>"),
     "CSV with decimal commas": ("a.csv", "Boxes\nimage;slice;group;xmin;ymin;xmax;ymax\ncell;0;a;1,5;2;30;40,25\n"),
 }
@@ -220,7 +224,9 @@ def test_a_mutated_file_is_read_or_refused(imported, mutate, case):
         ("a.xml", cvat('<box xtl="1" ytl="1" xbr="9"/>'), "has no 'ybr'"),
         ("a.xml", cvat().replace("200", "100"), "100×120 pixels, but that image has 200×120"),
         ("cell.txt", "0 100 60 80 40", "not fractions"),
-        ("cell.txt", "0 0.5 0.5 0.4 0.3 0.9", "has 5 numbers"),
+        ("cell.txt", "0 0.5 0.5 0.4 0.3 1.5", "has 5 numbers"),
+        ("cell.txt", "0 0.5 0.5 0.4 0.3 0.5 0.5 2", "is a pose"),
+        ("cell.txt", "0 0.5 0.5 0.4 0.3 0.5 0.5 2 0.4 0.4 1", "is a pose"),
         ("cell.json", labelme("linestrip", CLICKS[::-1]), "not two clicks near the centre"),
         ("cell.json", labelme("point", *CLICKS[2:, None]), "only if they are grouped"),
         ("cell.geojson", qupath("Polygon", [closed(TRIANGLE)], "Ignore*"), "QuPath ignores"),

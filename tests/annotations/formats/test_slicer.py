@@ -1,11 +1,14 @@
 import json
+from itertools import permutations, product
 
 import nibabel
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from boxnet.annotations import read_clicks
 from boxnet.errors import BoxNetError
+from boxnet.scripts.importing import import_annotations
 
 CLICKS = np.array([[18, 20], [22, 20], [20, 14], [8, 20], [32, 21], [19, 26]])
 TURN = Rotation.from_euler("xyz", [20, -35, 50], degrees=True).as_matrix()
@@ -81,3 +84,51 @@ def test_a_mutated_file_is_read_or_refused(imported, mutate):
         except BoxNetError:
             counts.add(0)
     assert counts == {0, 1, 2}
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_markups_land_on_their_voxels_in_all_48_orientations(imported, images, order):
+    rng = np.random.default_rng(order)
+    for signs in product((1, -1), repeat=3):
+        axes = np.eye(3)[:, order] * signs
+        affine = nibabel.affines.from_matvec(axes * rng.uniform(0.5, 3, 3), rng.uniform(-200, 200, 3))
+        nibabel.save(nibabel.Nifti1Image(np.zeros((60, 40, 6), np.uint8), affine), images / "scan_1.nii.gz")
+        clicks, index = CLICKS + rng.uniform(0, 5, 2), rng.integers(6)
+        world = nibabel.affines.apply_affine(affine, np.insert(clicks, 2, index, 1)) * LPS
+        points = {"type": "Fiducial", "controlPoints": [{"position": xyz} for xyz in world]}
+        box = {  # upright in the world, as Slicer draws it
+            "type": "ROI",
+            "center": nibabel.affines.apply_affine(affine, [45, 10, index]) * LPS,
+            "orientation": np.diag(LPS).ravel(),
+            "size": np.abs(affine[:3, :3] @ [8, 12, 1]),
+        }
+        clicked, boxed = imported("scan_1.mrk.json", {"markups": [points, box]}, "scan_1").objects
+        assert (clicked.slice, boxed.slice) == (index, index)
+        assert clicked.points == pytest.approx(clicks, abs=0.01)
+        assert [*boxed.points.min(0), *boxed.points.max(0)] == pytest.approx([41, 4, 49, 16], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("sform_code", "qform_code", "shear", "shown"),
+    [(2, 1, 0, "qform"), (4, 1, 0, "qform"), (1, 1, 0.3, "qform"), (1, 1, 0, "sform"), (2, 0, 0, "sform")],
+)
+def test_a_nifti_lies_where_slicer_shows_it(imported, images, sform_code, qform_code, shear, shown):
+    other = AFFINE @ nibabel.affines.from_matvec(np.eye(3) + np.eye(3, k=1) * shear, (7, -4, 1))
+    volume = nibabel.Nifti1Image(np.zeros((60, 40, 6), np.uint8), None)
+    volume.set_qform(AFFINE if shown == "qform" else other, qform_code)
+    volume.set_sform(AFFINE if shown == "sform" else other, sform_code)
+    nibabel.save(volume, images / "scan_1.nii.gz")
+    (shape,) = imported("scan_1.mrk.json", {"markups": [markup("Curve", CLICKS, 3)]}, "scan_1").objects
+    assert (shape.slice, shape.points) == (3, pytest.approx(CLICKS, abs=0.01))
+
+
+def test_two_lines_that_cross_are_one_object_even_from_two_files(imported, save, images, tmp_path):
+    save("scan_1/cyst.mrk.json", {"markups": [markup("Line", [(10, 10), (40, 30)], 2)]})
+    path = save("scan_1/cyst_1.mrk.json", {"markups": [markup("Line", [(21, 26), (29, 14)], 2)]})
+    import_annotations([path.parent], images, tmp_path / "clicks")
+    (shape,) = read_clicks(tmp_path / "clicks" / "scan_1.json").objects
+    assert (shape.label, shape.slice) == ("cyst", 2)
+    assert shape.tilted_box.size == pytest.approx([np.hypot(30, 20), np.hypot(8, 12)], abs=0.01)
+    apart = [markup("Line", [(10, 10), (40, 30)], 2), markup("Line", [(21, 26), (29, 14)], 3)]
+    with pytest.raises(BoxNetError, match="is one diameter"):
+        imported("scan_1.mrk.json", {"markups": apart})
