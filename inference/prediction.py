@@ -1,6 +1,7 @@
 """Segmenting a folder of images."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,12 +73,7 @@ class Predictor:
             if results.receipt(other)["made_from"]["model"] != self.model.fingerprint:
                 raise BoxNetError(f"{results.folder}: holds another model's masks of {other}; choose a new folder")
         for name, path in paths.items():
-            receipt = results.receipt(name)  # one of format 1 does not say where its image was
-            if (
-                receipt
-                and "source" not in receipt
-                and receipt["made_from"].get("image") != image_digest(self._open(path))
-            ):
+            if self._differs_from_unplaced(path):
                 raise BoxNetError(f"{results.folder}: holds the masks of another {name}; choose a new folder")
         results.refuse_other_images(paths, self._open)
         if gone and (results.folder / "objects.csv").exists():
@@ -86,6 +82,14 @@ class Predictor:
             results.remove(other, archive=True)
         if gone:
             say(f"Images that are gone, such as {gone[0]}: {len(gone)}. Their results are in {results.folder / 'kept'}")
+
+    def _differs_from_unplaced(self, path: Path) -> bool:
+        """A receipt of format 1 does not say where its image was, so only the same content is the same image."""
+        receipt = self.results.receipt(stem(path))
+        if "source" not in receipt and (earlier := receipt.get("made_from", {}).get("image")):
+            with suppress(BoxNetError):  # an unreadable image is named later
+                return earlier != image_digest(self._open(path))
+        return False
 
     def _open(self, path: Path) -> Image:
         return open_image(path, self.spacing)

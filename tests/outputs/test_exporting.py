@@ -165,6 +165,15 @@ def test_dicom_seg_of_a_single_frame(tmp_path, name, empty):
     assert (result.get_pixels_by_source_instance([data.SOPInstanceUID], **options) == ids).all()
 
 
+def test_dicom_seg_keeps_class_numbers_with_gaps(tmp_path):
+    highdicom = pytest.importorskip("highdicom")
+    sample("MR_small.dcm").save_as(tmp_path / "a.dcm")
+    instances = Instances(np.ones((1, 64, 64), int), np.array([0, 3]), np.ones(2))
+    export_image("dicom-seg", tmp_path, open_image(tmp_path / "a.dcm"), instances, ["a", "", "c"])
+    segments = highdicom.seg.segread(tmp_path / "dicom-seg" / "a.dcm").SegmentSequence
+    assert [segment.SegmentLabel for segment in segments] == ["a", "unused", "c"]
+
+
 def test_dicom_seg_refuses_a_cine_loop_early(tmp_path):
     pytest.importorskip("highdicom")
     sample("examples_ybr_color.dcm").save_as(tmp_path / "a.dcm")

@@ -7,6 +7,8 @@ import tifffile
 import torch
 
 from boxnet.errors import BoxNetError
+from boxnet.folder import write_record
+from boxnet.outputs.results import Results
 from boxnet.scripts import Model, cli, predict
 
 
@@ -70,6 +72,17 @@ def test_another_plate_with_the_same_names_is_refused_but_a_moved_one_is_not(
     predict(trained, moved, out=tmp_path / "out")
     predict(trained, moved / "generated_00.png", out=tmp_path / "out")
     assert len(segmented) == 3 and len(list(tmp_path.glob("out/masks/*"))) == 3
+
+
+def test_predictions_of_format_1_stay_and_are_not_taken_for_another_images(trained, own, tmp_path, contents):
+    image, out = own / "images/generated_00.png", tmp_path / "out"
+    before = contents(predict(trained, image, out=out))
+    receipt = Results(out, ()).receipt(image.stem)
+    write_record(out / ".receipts/generated_00.json", {"made_from": receipt["made_from"], "files": [*receipt["files"]]})
+    other = shutil.copy(own / "images/generated_01.png", tmp_path / image.name)
+    with pytest.raises(BoxNetError, match="masks of another generated_00"):
+        predict(trained, other, out=out)
+    assert contents(predict(trained, image, out=out)) == before
 
 
 def test_images_that_are_gone_leave_the_table_and_their_masks_are_kept(trained, own, tmp_path, contents):
