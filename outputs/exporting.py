@@ -48,9 +48,8 @@ def export_image(format: str, out: Path, image: Image, instances: Instances, lab
 def export_outlines(format: str, out: Path, image: Image, objects: Iterable[Outline], labels: Sequence[str]) -> None:
     """``export_image``, for a mask that is never whole in memory. ``objects`` is read once, an outline at a time."""
     check_export(format, image)
-    names = [label or "unused" for label in labels]  # DICOM numbers its segments without gaps, and each needs a name
     with atomic(export_path(format, out, image.stem)) as partial:
-        _FORMATS[format][1](partial, image, objects, names)
+        _FORMATS[format][1](partial, image, objects, labels)
 
 
 def finish_export(

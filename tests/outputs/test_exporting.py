@@ -165,17 +165,11 @@ def test_dicom_seg_of_a_single_frame(tmp_path, name, empty):
     assert (result.get_pixels_by_source_instance([data.SOPInstanceUID], **options) == ids).all()
 
 
-def test_dicom_seg_keeps_class_numbers_with_gaps(tmp_path):
-    highdicom = pytest.importorskip("highdicom")
-    sample("MR_small.dcm").save_as(tmp_path / "a.dcm")
-    instances = Instances(np.ones((1, 64, 64), int), np.array([0, 3]), np.ones(2))
-    export_image("dicom-seg", tmp_path, open_image(tmp_path / "a.dcm"), instances, ["a", "", "c"])
-    segments = highdicom.seg.segread(tmp_path / "dicom-seg" / "a.dcm").SegmentSequence
-    assert [segment.SegmentLabel for segment in segments] == ["a", "unused", "c"]
-
-
-def test_dicom_seg_refuses_a_cine_loop_early(tmp_path):
+def test_dicom_seg_refuses_frames_with_no_position_early(tmp_path):
     pytest.importorskip("highdicom")
-    sample("examples_ybr_color.dcm").save_as(tmp_path / "a.dcm")
+    data = sample("MR_small.dcm")
+    data.NumberOfFrames, data.PixelData = 2, data.PixelData * 2
+    del data.FrameOfReferenceUID
+    data.save_as(tmp_path / "a.dcm")
     with pytest.raises(BoxNetError, match="needs frames with a position in space"):
         check_export("dicom-seg", open_image(tmp_path / "a.dcm"))

@@ -152,13 +152,13 @@ def test_after_a_kill_no_file_is_taken_for_a_persons(out, image, monkeypatch, mo
     assert table(out, "pixels") == [("18",), ("18",)] and not (out / "kept").exists()
 
 
-def test_a_series_with_a_blank_study_id_loses_only_its_dicom_seg(out, tmp_path):
+def test_a_series_that_cannot_be_referred_to_loses_only_its_dicom_seg(out, tmp_path):
     pytest.importorskip("highdicom")
     data = pydicom.dcmread(pydicom.data.get_testdata_file("CT_small.dcm", download=False))
-    data.PixelData, data.Rows, data.Columns, data.StudyInstanceUID = bytes(400), 10, 20, ""
+    data.PixelData, data.Rows, data.Columns, data.SOPInstanceUID = bytes(400), 10, 20, ""
     data.save_as(tmp_path / "a.dcm")
     (failure,) = run(out, open_image(tmp_path / "a.dcm"), exports=["dicom-seg", "geojson"]).failures(["a"])
-    assert "a.dcm: has no StudyInstanceUID" in failure
+    assert "a.dcm: has no SOPInstanceUID" in failure
     assert len(table(out)) == 2 and len(list(out.glob("masks/a.*"))) == 1 and (out / "geojson/a.geojson").exists()
 
 
