@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from boxnet.annotations.box import TiltedBox
-from boxnet.annotations.clicks import DEFAULT_LABEL, MAX_OBJECTS, Annotation, Shape, numbered_label
+from boxnet.annotations.clicks import DEFAULT_LABEL, MAX_OBJECTS, Annotation, Region, Shape, numbered_label
 from boxnet.annotations.clicks_file import explain
 from boxnet.annotations.contours import cut_out, trace
 from boxnet.errors import BoxNetError
@@ -29,7 +29,10 @@ _CLASS_LABELS = [numbered_label(number) for number in range(1, 1000)]
 
 
 def annotate_mask(mask: Mask, **options: Any) -> Annotation:
-    """``simulate_clicks`` for a mask file. Ids get the default label, and classes are named by their numbers."""
+    """``simulate_clicks`` for a mask file. Ids get the default label, and classes are named by their numbers.
+
+    A slice with void pixels is complete only in regions that leave them out.
+    """
     from skimage.measure import label
 
     path = mask.image.path
@@ -38,11 +41,27 @@ def annotate_mask(mask: Mask, **options: Any) -> Annotation:
     if (pieces := sum(int(label(plane, connectivity=1).max()) for plane in mask.values)) > MAX_OBJECTS:
         raise BoxNetError(f"{path}: holds {pieces:,} pieces, which is over the limit of {MAX_OBJECTS:,} objects")
     try:
-        return simulate_clicks(
-            mask.instances(), _CLASS_LABELS if mask.kind == "classes" else [DEFAULT_LABEL], **options
-        )
+        labels = (mask.labels or _CLASS_LABELS) if mask.kind == "classes" else [DEFAULT_LABEL]
+        annotation = simulate_clicks(mask.instances(), labels, **options)
+        return annotation if mask.void is None else _without_void(annotation, mask.void)
     except ValidationError as error:
         raise BoxNetError(f"{path}: an object's {explain(error)[0]}") from None
+
+
+def _without_void(annotation: Annotation, void: np.ndarray) -> Annotation:
+    is_volume, has_void = len(void) > 1, void.any(axis=(1, 2))
+    regions = [
+        Region(slice=index if is_volume else None, polygon=_one_ring(polygon).tolist())
+        for index in np.flatnonzero(has_void).tolist()
+        for polygon in trace(~void[index])
+    ]
+    return annotation.replace(complete=False, slices=np.flatnonzero(~has_void).tolist(), regions=regions)
+
+
+def _one_ring(polygon: list[np.ndarray]) -> np.ndarray:
+    """A region has no holes, so its outline goes out to each hole and comes back along the same line."""
+    outer, *holes = polygon
+    return np.vstack([outer, outer[:1], *(part for hole in holes for part in (hole, hole[:1], outer[:1]))])
 
 
 def simulate_clicks(

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from boxnet.annotations.clicks import label_key
 from boxnet.annotations.clicks_file import examine_clicks
 from boxnet.annotations.raster import bounds
 from boxnet.errors import BoxNetError
-from boxnet.imaging import Image, MaskKind, axis_codes, check_grid, find_images, open_image, read_mask
+from boxnet.imaging import Channels, Image, MaskKind, MaskSet, axis_codes, find_images, find_masks, open_image, pair
 from boxnet.imaging.geometry import Spacing
 from boxnet.imaging.names import extension, visible
+from boxnet.imaging.notices import some
+from boxnet.imaging.pairing import images_among
 from boxnet.parallel import in_threads
 from boxnet.progress import say, track
 
@@ -31,6 +34,9 @@ class Case:
     Attributes:
         digest: changes if the image or its annotation does.
         hounsfield: if this is CT, a sample of the values in and round its objects.
+        chosen_channels: those that were asked for, by name or number; empty for all.
+        channel_names: of the channels that are read, where the file states them.
+        is_colour: whether they are the red, green and blue of a picture.
     """
 
     stem: str
@@ -42,10 +48,19 @@ class Case:
     spacing: Spacing | None
     orientation: str | None
     hounsfield: np.ndarray | None
+    chosen_channels: tuple[str | int, ...] = ()
+    channel_names: tuple[str, ...] = ()
+    is_colour: bool = False
 
     def open(self) -> Image:
         """The image."""
-        return open_image(self.path, self.spacing)
+        return open_image(self.path, self.spacing, self.chosen_channels)
+
+
+class _Layout(NamedTuple):
+    channels: int
+    is_colour: bool
+    names: tuple[str, ...]
 
 
 def file_digest(path: Path) -> str:
@@ -59,9 +74,9 @@ def file_digest(path: Path) -> str:
 
 
 def image_digest(image: Image) -> str:
-    """Changes if an image or its spacing does."""
-    digest = hashlib.sha256(f"{file_digest(image.path)}{image.spacing}".encode())
-    if extension(image.path) in (".mhd", ".nhdr"):  # headers, whose pixels lie in other files
+    """Changes if an image, its spacing or the choice of its channels does."""
+    digest = hashlib.sha256(f"{file_digest(image.path)}{image.spacing}{image.selection or ''}".encode())
+    if image.other_files or extension(image.path) in (".mhd", ".nhdr"):  # pixels that lie in other files
         digest.update(image.read().data)
     return digest.hexdigest()
 
@@ -73,32 +88,36 @@ def load_cases(
     masks: Path | None = None,
     mask_kind: MaskKind | None = None,
     spacing: Sequence[float] | None = None,
+    channels: Channels = (),
 ) -> list[Case]:
     """Every annotated image, by stem. Raises ``BoxNetError`` with a line for every problem.
 
-    A mask becomes polygons, which every later stage uses exactly.
+    A mask becomes polygons, which every later stage uses exactly. ``channels`` chooses some of each image's.
     """
     if (clicks is None) == (masks is None):
         raise BoxNetError("give either a folder of clicks or a folder of masks")
     pictures = find_images(images)
-    files = find_clicks(clicks) if clicks else find_images(masks or Path())
+    if masks:
+        pictures = {stem: pictures[stem] for stem in images_among(pictures)}
+    files = find_clicks(clicks) if clicks else find_masks(masks or Path())
     if not files:
         raise BoxNetError(f"{clicks}: holds no clicks files (<image stem>.json)")
+    partners, reader = pair(files, pictures), MaskSet(files.values(), mask_kind) if masks else None
     kinds: set[str] = set()
-    channels: dict[Path, int] = {}
+    layouts: dict[Path, _Layout] = {}
     shapes: dict[Path, Mapping[int, Shape]] = {}
 
     def load(stem: str) -> Case | str:
         path, image, annotation, problems = files[stem], None, None, []
         try:
-            if stem not in pictures:
-                raise BoxNetError(f"{path}: {images} has no image with the stem {stem!r}")
-            image = open_image(pictures[stem], spacing)
-            channels[image.path] = image.channels
+            if stem not in partners:
+                raise BoxNetError(f"{path}: {_no_image(images, stem, pictures)}")
+            image = open_image(pictures[partners[stem]], spacing, channels)
+            layouts[image.path] = _Layout(image.channels, image.is_colour, image.channel_names)
             if not image.is_slide:
                 image.read()  # finds a file that is cut short
-            if masks:
-                annotation, kind = _traced(path, image, mask_kind)
+            if reader:
+                annotation, kind = _traced(reader, path, image)
                 shapes[path] = dict(enumerate(annotation.objects, 1))
                 kinds.add(kind)
         except BoxNetError as error:
@@ -107,22 +126,23 @@ def load_cases(
             examined = examine_clicks(path, image.size, image.depth) if image else examine_clicks(path)
             annotation, shapes[path] = examined.annotation, examined.shapes
             problems += examined.problems
-        return _case(stem, image, annotation) if image and annotation and not problems else "\n".join(problems)
+        return _case(image, annotation, channels) if image and annotation and not problems else "\n".join(problems)
 
     # One image, given with a whole folder of clicks, means that image.
-    stems = [stem for stem in sorted(files) if stem in pictures or images.is_dir()]
+    stems = [stem for stem in files if stem in partners or images.is_dir()]
+    stems.sort(key=lambda stem: partners.get(stem, stem))
     loaded = list(track(in_threads(load, stems), "Checking", len(stems)))
     cases = [item for item in loaded if isinstance(item, Case)]
-    problems = [item for item in loaded if isinstance(item, str)]
-    problems += [*_label_conflicts(shapes, masks=bool(masks)), *_channel_conflicts(channels)]
+    problems = list(dict.fromkeys(item for item in loaded if isinstance(item, str)))
+    problems += [*_label_conflicts(shapes, masks=bool(masks)), *_channel_conflicts(layouts)]
     if not problems and not any(case.annotation.objects for case in cases):
         problems.append(f"{clicks or masks}: marks no object in any image of {images}")
     if problems:
         raise BoxNetError("\n".join(problems))
     if kinds:
         say(f"Masks were read as {' and '.join(sorted(kinds))}.")
-    if left_out := [stem for stem in pictures if stem not in files]:
-        say(f"{len(left_out)} of {len(pictures)} images are not annotated and are left out, such as {left_out[0]}.")
+    if left_out := sorted(set(pictures) - set(partners.values())):
+        say(f"{len(left_out)} of {len(pictures)} images are not annotated and are left out: {some(left_out)}.")
     return cases
 
 
@@ -148,11 +168,18 @@ def describe(cases: Sequence[Case]) -> str:
     return f"{len(cases)} images, {counts.total()} objects ({each})."
 
 
-def _case(stem: str, image: Image, annotation: Annotation) -> Case:
+def _no_image(images: Path, stem: str, pictures: Mapping[str, Path]) -> str:
+    if f"{stem}_0000" in pictures and f"{stem}_0001" in pictures:
+        return f"{images} has its image in several files, {stem}_0000 and so on, but no dataset.json names its channels"
+    return f"{images} has no image with the stem {stem!r}"
+
+
+def _case(image: Image, annotation: Annotation, channels: Channels) -> Case:
     digest = hashlib.sha256(f"{image_digest(image)}{annotation.model_dump_json()}".encode())
     hounsfield = None if image.is_slide else _hounsfield(image, image.read(), annotation)
     geometry = image.channels, image.depth, image.spacing, axis_codes(image) if image.is_volume else None
-    return Case(stem, image.path, annotation, digest.hexdigest(), *geometry, hounsfield)
+    chosen = tuple(channels), image.channel_names, image.is_colour
+    return Case(image.stem, image.path, annotation, digest.hexdigest(), *geometry, hounsfield, *chosen)
 
 
 def _hounsfield(image: Image, pixels: np.ndarray, annotation: Annotation) -> np.ndarray | None:
@@ -163,15 +190,14 @@ def _hounsfield(image: Image, pixels: np.ndarray, annotation: Annotation) -> np.
     values = [np.zeros(0)]
     for shape in annotation.objects[:: len(annotation.objects) // 50 + 1]:
         window = bounds(shape.points, pixels.shape[1:], 0.25 * shape.tilted_box.diameter)
-        values.append(np.quantile(pixels[shape.slice or 0][window], np.linspace(0.0025, 0.9975, 200)))
+        values.append(np.quantile(pixels[shape.index][window], np.linspace(0.0025, 0.9975, 200)))
     return np.concatenate(values)
 
 
-def _traced(path: Path, image: Image, kind: MaskKind | None) -> tuple[Annotation, str]:
+def _traced(masks: MaskSet, path: Path, image: Image) -> tuple[Annotation, str]:
     from boxnet.annotations.simulation import annotate_mask
 
-    mask = read_mask(path, kind)
-    check_grid(mask.image, image)
+    mask = masks.read(path, on=image)
     return annotate_mask(mask, kind="polygon"), mask.kind
 
 
@@ -192,9 +218,25 @@ def _label_conflicts(shapes: Mapping[Path, Mapping[int, Shape]], *, masks: bool)
                 yield f"{path}: object {n}: the label {shape.label!r} differs from {other!r} only in case"
 
 
-def _channel_conflicts(channels: Mapping[Path, int]) -> Iterator[str]:
+def _channel_conflicts(layouts: Mapping[Path, _Layout]) -> Iterator[str]:
     """The images whose channels are not those of most. Grey and colour may be mixed."""
-    for usual, _ in Counter(channels[path] for path in sorted(channels)).most_common(1):
-        for path, count in sorted(channels.items()):
-            if count != usual and {count, usual} != {1, 3}:
-                yield f"{path}: has {count} channels, but most images have {usual}"
+    ordered = sorted(layouts.items())
+    usual = Counter(layout.channels for _, layout in ordered).most_common(1)[0][0] if ordered else 0
+    alike = [layout for _, layout in ordered if layout.channels == usual]
+    colour = 2 * sum(layout.is_colour for layout in alike) > len(alike)
+    names = next(iter(Counter(layout.names for layout in alike if layout.names).most_common(1)), [()])[0]
+    for path, own in ordered:
+        if own.channels != usual:
+            if not ((own.channels == 1 and colour) or (usual == 1 and own.is_colour)):
+                yield f"{path}: has {own.channels} channels, but most images have {usual}; choose with --channels"
+        elif _swapped(own.names, names):
+            yield (
+                f"{path}: its channels are {', '.join(own.names)}, but those of most images are {', '.join(names)}; "
+                "name them with --channels"
+            )
+
+
+def _swapped(names: Sequence[str], usual: Sequence[str]) -> bool:
+    """Whether a channel is in another's place. Names that are merely spelt differently are no conflict."""
+    places = [name.casefold() for name in usual]
+    return any(name.casefold() in places and name.casefold() != places[n] for n, name in enumerate(names))

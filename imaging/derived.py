@@ -1,4 +1,4 @@
-"""Images that show another image's pixels: some of its channels, or its one plane laid flat."""
+"""Images that show other images' pixels: some of their channels, several files as one, or one plane laid flat."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +9,14 @@ import numpy as np
 from boxnet.errors import BoxNetError
 from boxnet.imaging.geometry import as_spacing
 from boxnet.imaging.image import Image
+from boxnet.imaging.placement import check_grid
 
 type Channels = Sequence[str | int]
+# The attributes for which ``Image`` has a default, which would hide the source's.
+_INHERITED = (
+    *("is_slide", "is_lossy", "is_turned", "is_rgb", "channel_names"),
+    *("mask_suffix", "other_files", "qform", "segments"),
+)
 
 
 class _Derived(Image):
@@ -18,7 +24,7 @@ class _Derived(Image):
 
     def __init__(self, source: Image) -> None:
         self._source = source
-        for name in ("is_slide", "is_lossy", "is_turned", "is_rgb", "channel_names", "mask_suffix", "segments"):
+        for name in _INHERITED:
             setattr(self, name, getattr(source, name))
 
     def __getattr__(self, name: str) -> Any:
@@ -30,17 +36,36 @@ class _Derived(Image):
 class _Selection(_Derived):
     def __init__(self, source: Image, indices: list[int]) -> None:
         super().__init__(source)
-        self._indices, self.channels, self.is_rgb = indices, len(indices), False
-        self.qform = source.qform
+        self.selection, self.channels, self.is_rgb = tuple(indices), len(indices), False
         self.channel_names = tuple(source.channel_names[index] for index in indices) if source.channel_names else ()
 
     def _decode(self) -> np.ndarray:
-        return self._source._decode()[..., self._indices]
+        return self._source._decode()[..., self.selection]
 
     def _window(self, left: int, top: int, width: int, height: int, index: int, size: tuple[int, int]) -> np.ndarray:
         if self.is_slide:
-            return self._source._window(left, top, width, height, index, size)[..., self._indices]
+            return self._source._window(left, top, width, height, index, size)[..., self.selection]
         return super()._window(left, top, width, height, index, size)
+
+    def save_mask(self, path: Path, values: np.ndarray) -> None:
+        self._source.save_mask(path, values)
+
+
+class Combined(_Derived):
+    """An image with a file for each channel. Its masks follow the first."""
+
+    def __init__(self, channels: Sequence[tuple[str, Image]]) -> None:
+        self._parts = [part for _, part in channels]
+        super().__init__(first := self._parts[0])
+        for part in self._parts[1:]:
+            check_grid(part, first)
+        self.channel_names = tuple(name for name, part in channels for _ in range(part.channels))
+        self.channels, self.is_rgb = len(self.channel_names), False
+        self.dtype = np.result_type(*(part.dtype for part in self._parts))
+        self.other_files = tuple(part.path for part in self._parts[1:])
+
+    def _decode(self) -> np.ndarray:
+        return np.concatenate([part.read() for part in self._parts], axis=3)
 
     def save_mask(self, path: Path, values: np.ndarray) -> None:
         self._source.save_mask(path, values)

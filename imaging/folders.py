@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from boxnet.errors import BoxNetError
-from boxnet.imaging.datalists import listed_files
+from boxnet.imaging.datalists import channel_files, listed_files
 from boxnet.imaging.names import UNREAD, dicom_files_in, extension, format_of, is_companion, stem, visible
 from boxnet.imaging.notices import say_once, some
 
@@ -89,6 +89,8 @@ def _in_folder(folder: Path) -> tuple[list[Path], dict[str, list[Path]]]:
             dicom_files.append(path)
         else:
             (images if name else unused).append(path)
+    further_channels = {file for path in images for _, file in channel_files(path)[1:] if "_0000." in path.name}
+    images = [path for path in images if path not in further_channels]
     others = defaultdict(list)
     for path in unused:
         if not is_companion(path):

@@ -64,6 +64,8 @@ class Image(ABC):
         is_turned: whether an EXIF or TIFF orientation tag turns or mirrors the stored pixels.
         channel_names: one for each channel, where the file states them; else empty.
         is_rgb: whether the file stores colours. Callers want ``is_colour``.
+        selection: the file's index of each channel, if only some were chosen or their order was changed.
+        other_files: those that hold further channels.
         time_doubt: why the channels may really be time frames; else empty.
         qform: a NIfTI's second affine, which ITK and Slicer may prefer to ``affine``.
         segments: the name, layer and value of each segment of a Slicer segmentation.
@@ -74,6 +76,8 @@ class Image(ABC):
     is_turned = False
     channel_names: tuple[str, ...] = ()
     is_rgb = True
+    selection: tuple[int, ...] = ()
+    other_files: tuple[Path, ...] = ()
     time_doubt = ""
     qform: np.ndarray | None = None
     segments: tuple[tuple[str, int, int], ...] = ()

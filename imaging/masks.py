@@ -1,32 +1,48 @@
-"""Reading masks as they come."""
+"""Reading masks as the tools that made them mean them."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from boxnet.errors import BoxNetError
-from boxnet.imaging.colours import is_grey
+from boxnet.imaging import mask_conventions as conventions
 from boxnet.imaging.image import Image
 from boxnet.imaging.instances import Instances
-from boxnet.imaging.names import format_of, visible
-from boxnet.imaging.reader import open_image
+from boxnet.imaging.mask_conventions import WHITES, Legend, MaskKind, pieces
+from boxnet.imaging.mask_values import mask_numbers
+from boxnet.imaging.names import format_of
+from boxnet.imaging.notices import say_once
+from boxnet.imaging.placement import Placement, shape_of
+from boxnet.imaging.reader import open_header
 
-type MaskKind = Literal["ids", "classes"]
-
-WHITES = (255, 65535)
 _MAX_KEPT_ID = 2**22  # tables are indexed by id, so larger ids are renumbered
+_SAMPLE = 12  # masks from which the conventions of a set are inferred
+_MANY = 8  # like objects in a volume, which are more than its classes usually are
+_TOO_MANY = 250  # like objects for classes
 
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    """A mask file: its (slices, rows, columns) ``values`` are object ids or class indices, as ``kind`` says."""
+    """A mask file: its (slices, rows, columns) ``values`` are object ids or class indices, as ``kind`` says.
+
+    Attributes:
+        image: the file's header.
+        void: the pixels that are neither object nor background, if there are any. Their value is 0.
+        labels: the names of classes 1, 2 and so on, where the files' own numbers could not be kept.
+        stored_ids: how many ids the file holds, up to 2. White and colours are not ids as such.
+    """
 
     values: np.ndarray
     kind: MaskKind
     image: Image
+    void: np.ndarray | None = None
+    labels: tuple[str, ...] = ()
+    stored_ids: int = 0
 
     def instances(self) -> Instances:
         """The objects: each id, in class 1, or each connected piece of a class."""
@@ -34,119 +50,178 @@ class Mask:
             ids = self.values
             classes = np.ones(int(ids.max()) + 1, np.int32)
         else:
-            ids = _pieces(self.values)
+            ids = pieces(self.values)
             classes = np.zeros(int(ids.max()) + 1, np.int32)
             classes[ids] = self.values
         classes[0] = 0
         return Instances(ids, classes, np.ones(len(classes), np.float32))
 
 
-def read_mask(path: Path, kind: MaskKind | None = None) -> Mask:
-    """Read a mask. Unless ``kind`` says otherwise, a 2D mask holds ids and a volume holds classes.
+def read_mask(path: Path, kind: MaskKind | None = None, *, on: Image | None = None) -> Mask:
+    """Read one mask, on the grid of the image ``on`` if given. For several that belong together, use ``MaskSet``."""
+    return MaskSet([path], kind).read(Path(path), on=on)
 
-    A mask of ids with only one value besides 0 is split into connected objects. As classes, 0/255 means 0/1.
+
+class MaskSet:
+    """Masks from one source. What one file cannot show, such as whether it holds ids, is decided once for all.
+
+    Args:
+        paths: the mask files.
+        kind: what they hold. By default, 2D masks hold ids, and volumes classes unless they are stacks of like objects.
     """
-    if kind not in (None, "ids", "classes"):
-        raise BoxNetError(f"a mask's kind is ids or classes, not {kind!r}")
-    image = open_image(path)
-    kind = kind or ("classes" if image.is_volume else "ids")
-    values = _numbers(image, kind)
-    highest = int(values.max())
-    two_valued = np.count_nonzero(values) == np.count_nonzero(values == highest)
-    if kind == "ids" and two_valued:
-        values = _pieces(values)
-    elif two_valued and highest in WHITES:
-        values = values > 0
-    elif kind == "classes" and highest >= 2**16:
-        raise BoxNetError(f"{path}: {highest} is too large for a class; if these are ids, give --mask-kind ids")
-    elif highest > _MAX_KEPT_ID:
-        values = np.searchsorted(np.union1d(values, np.zeros(1, values.dtype)), values)
-    return Mask(np.ascontiguousarray(values, np.int32), kind, image)
 
+    def __init__(self, paths: Iterable[Path], kind: MaskKind | None = None) -> None:
+        if kind not in (None, "ids", "classes"):
+            raise BoxNetError(f"a mask's kind is ids or classes, not {kind!r}")
+        self.paths, self.kind = sorted(map(Path, paths)), kind
+        self._folder = self.paths[0].parent if self.paths else Path()
+        self._legend = cache(Legend.of)
 
-def _numbers(image: Image, kind: MaskKind) -> np.ndarray:
-    """One whole number a pixel, with 0 for background."""
-    pixels = image.read_labels()
-    if image.is_lossy:
-        return _sharpened(image, pixels.max(axis=3))
-    if not is_grey(pixels):
-        colours = _colour_codes(image, pixels)
-        listed = np.union1d(colours, [0]) if kind == "ids" else _folder_colours(image.path.parent, colours)
-        return np.searchsorted(listed, colours)
-    values = pixels[..., 0]
-    if values.min() < 0:
-        raise BoxNetError(f"{image.path}: holds negative values, so it is not a mask")
-    if values.dtype.kind == "f":
-        if np.abs(values - values.round()).max() > 0.01:
-            raise BoxNetError(f"{image.path}: holds fractions, so it is not a mask; threshold it first")
-        return values.round()
-    return _sharpened(image, values) if _has_soft_edges(values) else values
+    def kind_of(self, image: Image, on: Image | None = None) -> MaskKind:
+        """What a mask holds, given its header and that of its image."""
+        if kind := self.kind or self._legend(image.path.parent).kind:
+            return kind
+        if image.channels > 1 and not image.is_colour:  # a class a channel, or a segment a layer
+            return "classes"
+        if not (on or image).is_volume and shape_of(image) != (1, 1, 1):
+            return "ids"
+        if image.segments or self._legend(image.path.parent).labels:
+            return "classes"
+        if self._kind_of_volumes is None:
+            raise BoxNetError(
+                f"{self._folder}: in its volumes each value is one object, and they are alike, so they may be ids or "
+                "classes; give --mask-kind ids or --mask-kind classes"
+            )
+        return self._kind_of_volumes
 
+    @cached_property
+    def segment_names(self) -> dict[int, str]:
+        """The class number of each segment in Slicer's files: its own if all files agree, or else by the alphabet."""
+        if self._renumbered:
+            names = {name.casefold(): name for name, _ in sorted(self._segments, reverse=True)}
+            return {number: names[key] for number, key in enumerate(sorted(names), 1)}
+        return {value: name for name, value in sorted(self._segments, reverse=True)}
 
-def _pieces(values: np.ndarray) -> np.ndarray:
-    """Number the pieces of equal value that touch at a side or a corner."""
-    from skimage.measure import label
+    def read(self, path: Path, kind: MaskKind | None = None, *, on: Image | None = None) -> Mask:
+        """One mask, as ``kind`` and on the grid of the image ``on``, where those are given.
 
-    return label(values.astype(np.int64) if values.dtype.kind == "f" else values).astype(np.int32)
+        A mask of ids with only one value besides 0 is split into connected objects. As classes, 0/255 means 0/1.
+        """
+        image = open_header(path)
+        placement = Placement.between(image, on) if on else Placement()
+        kind = kind or self.kind_of(image, on)
+        names = self.segment_names if image.segments and kind == "classes" else {}
+        numbers = {name.casefold(): number for number, name in names.items()}
+        values = mask_numbers(image, as_classes=kind == "classes", segments=numbers)
+        void = None
+        if not image.segments:
+            values, void = self._without_void(self._on_zero(values, path), path, kind)
+        if on:
+            marked, values = np.count_nonzero(values), placement.apply(values, shape_of(on))
+            void = None if void is None else placement.apply(void, shape_of(on))
+            if np.count_nonzero(values) < marked:
+                say_once(self._folder, "what masks mark beyond the edge of their image is left out")
 
+        highest = int(values.max())
+        two_valued = np.count_nonzero(values) == np.count_nonzero(values == highest)
+        is_picture = not highest or image.is_lossy or (two_valued and (highest in WHITES or image.is_colour))
+        if kind == "ids" and two_valued:
+            values = pieces(values)
+        elif two_valued and highest in WHITES and highest not in self._legend(path.parent).labels:
+            values = values > 0
+        elif kind == "classes" and highest >= 2**16:
+            raise BoxNetError(f"{path}: {highest} is too large for a class; if these are ids, give --mask-kind ids")
+        elif highest > _MAX_KEPT_ID:
+            values = np.searchsorted(np.union1d(values, np.zeros(1, values.dtype)), values)
+        labels = tuple(names.values()) if names and self._renumbered else ()
+        stored_ids = 0 if is_picture else 1 if two_valued else 2
+        return Mask(np.ascontiguousarray(values, np.int32), kind, image, void, labels, stored_ids)
 
-def _has_soft_edges(values: np.ndarray) -> bool:
-    """Whether this is black and white with smoothed edges: several greys, but only white covers an area."""
-    if values.dtype != np.uint8 or values.max() != 255:
-        return False
-    if np.count_nonzero(np.bincount(values.ravel())[1:255]) <= 4:
-        return False
-    return _has_patch(values == 255, values) and not _has_patch((values > 0) & (values < 255), values)
+    def _on_zero(self, values: np.ndarray, path: Path) -> np.ndarray:
+        """``values`` with 0 for the background."""
+        background = self._legend(path.parent).background
+        if background is None and conventions.may_be_background(values, int(values.max())):
+            found = (value for value in self._backgrounds if conventions.may_be_background(values, value))
+            if background := next(found, None):
+                say_once(
+                    self._folder,
+                    f"{background} surrounds the objects, so it is read as the background; "
+                    'if it is not, put a labels.json there with {"0": "background"}',
+                )
+        if not background:
+            return values
+        return np.where(values == background, 0, np.where(values == 0, np.int64(background), values))
 
+    def _without_void(self, values: np.ndarray, path: Path, kind: MaskKind) -> tuple[np.ndarray, np.ndarray | None]:
+        """``values`` with 0 where they are unknown, and those pixels."""
+        legend, white = self._legend(path.parent), int(values.max())
+        marks = list(legend.void)
+        if white in WHITES and white not in legend.named and not legend.is_own:
+            is_alone = np.count_nonzero(values) == np.count_nonzero(values == white)
+            if self._has_void if is_alone else conventions.void_value(values, as_classes=kind == "classes"):
+                marks.append(white)
+                say_once(
+                    self._folder,
+                    f"{white} beside small numbers is read as void, neither object nor background; "
+                    f'if it is not, put a labels.json there with {{"{white}": "object"}}',
+                )
+        if marks and (void := np.isin(values, marks)).any():
+            return np.where(void, 0, values), void
+        return values, None
 
-def _has_patch(where: np.ndarray, values: np.ndarray) -> bool:
-    """Whether 3 × 3 pixels of one value lie anywhere in ``where``."""
-    rows, columns = values.shape[1:]
-    patch = where[:, 1:-1, 1:-1].copy()
-    for top, left in np.ndindex(3, 3):
-        patch &= values[:, top : rows - 2 + top, left : columns - 2 + left] == values[:, 1:-1, 1:-1]
-    return bool(patch.any())
+    def _sample(self) -> Iterator[tuple[Image, np.ndarray]]:
+        """Masks from all over the set. One that is damaged is named when its own turn comes."""
+        for path in self.paths[:: -(-len(self.paths) // _SAMPLE)]:
+            with suppress(BoxNetError):
+                image = open_header(path)
+                yield image, mask_numbers(image)
 
+    @cached_property
+    def _backgrounds(self) -> list[int]:
+        """The values that stand in for 0 in this set, commonest first."""
+        votes = Counter(conventions.surrounding_value(values) for _, values in self._sample())
+        zero, neither = votes.pop(0, 0), votes.pop(None, 0)
+        if zero and zero == votes.total():
+            raise BoxNetError(
+                f"{self._folder}: the background is 0 in some masks and seems to be {votes.most_common(1)[0][0]} in "
+                'as many; put a labels.json there that names it, as in {"0": "background"}'
+            )
+        is_usual = votes.total() > zero and 3 * votes.total() >= neither
+        return [value for value, _ in votes.most_common() if value and is_usual]
 
-def _sharpened(image: Image, values: np.ndarray) -> np.ndarray:
-    """A two-valued mask from one that JPEG or smoothing has blurred."""
-    if not values.any():
-        return values
-    level = float(np.median(values[values > values.max() / 2]))
-    between = (values > 0.25 * level) & (values < 0.75 * level)
-    has_third_value = _has_patch(between, between) and between.sum() > 0.1 * (values > 0.25 * level).sum()
-    if image.is_lossy and (level < 32 or has_third_value):
-        raise BoxNetError(f"{image.path}: JPEG has blurred its values, and they are not just two; save masks as PNG")
-    return values > level / 2
+    @cached_property
+    def _has_void(self) -> bool:
+        """Whether most masks have void pixels, so that one of only 0 and white has no object."""
+        found = [conventions.void_value(values, as_classes=False) for _, values in self._sample() if values.any()]
+        return 2 * sum(map(bool, found)) > len(found)
 
+    @cached_property
+    def _kind_of_volumes(self) -> MaskKind | None:
+        """None if in doubt. Ids are each one piece and of a size. So are vertebrae, but they are not saved as TIFF."""
+        counts, is_tiff = set(), False
+        for image, values in self._sample():
+            is_tiff = format_of(image.path) == "tiff"
+            count = conventions.like_objects(values, 2 if is_tiff else _MANY) if image.is_volume else 0
+            if count > _TOO_MANY or (is_tiff and count >= _MANY):
+                return "ids"
+            if count >= _MANY or (count and not conventions.touch(values)):
+                counts.add(count)
+        if is_tiff and len(counts) > 1 and max(counts) > 3:
+            return "ids"
+        return None if counts else "classes"
 
-def _colour_codes(image: Image, pixels: np.ndarray) -> np.ndarray:
-    """A number for each colour, rising from red through green to blue, and 0 for the background.
+    @cached_property
+    def _segments(self) -> set[tuple[str, int]]:
+        """Each name and value that a segment has in any file."""
+        found: set[tuple[str, int]] = set()
+        for path in self.paths:
+            with suppress(BoxNetError):
+                if format_of(path) == "nrrd":
+                    found |= {(name, value) for name, _, value in open_header(path).segments}
+        return found
 
-    The background is black; in a mask with no black, it is the commonest colour.
-    """
-    if pixels.shape[3] != 3 or pixels.dtype != np.uint8:
-        raise BoxNetError(f"{image.path}: has {pixels.shape[3]} channels of {pixels.dtype}; a mask has one, or is RGB")
-    codes = pixels.astype(np.int32) @ np.array([1, 2**8, 2**16], np.int32)
-    if codes.all():
-        colours, counts = np.unique(codes, return_counts=True)
-        codes[codes == colours[counts.argmax()]] = 0
-    return codes
-
-
-def _folder_colours(folder: Path, own: np.ndarray) -> np.ndarray:
-    """The colours of all masks in a folder, so that a colour is the same class in each of them."""
-    paths = [path for path in visible(folder) if path.is_file() and format_of(path) in ("picture", "tiff")]
-    return np.union1d(_colours_of(tuple((path, path.stat().st_mtime_ns) for path in paths)), own)
-
-
-@lru_cache(maxsize=8)
-def _colours_of(files: tuple[tuple[Path, int], ...]) -> np.ndarray:
-    colours = np.zeros(1, np.int32)
-    for path, _ in files:
-        image = open_image(path)
-        if not image.is_lossy and not is_grey(pixels := image.read_labels()):
-            colours = np.union1d(colours, _colour_codes(image, pixels))
-        if len(colours) > 256:
-            raise BoxNetError(f"{path.parent}: its masks have over 255 colours, too many for classes")
-    return colours
+    @cached_property
+    def _renumbered(self) -> bool:
+        """Whether a name has several values, or a value several names."""
+        pairs = {(name.casefold(), value) for name, value in self._segments}
+        return any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True))

@@ -21,16 +21,6 @@ def axis_codes(image: Image) -> str | None:
     return "".join(_LETTERS[2 * world + int(cosines[world, axis] > 0)] for axis, world in enumerate(nearest))
 
 
-def check_grid(mask: Image, other: Image) -> None:
-    """Refuse two files whose pixels do not correspond."""
-    sizes = ["×".join(map(str, (*one.size, one.depth)[: 2 + one.is_volume])) for one in (mask, other)]
-    if sizes[0] != sizes[1]:
-        raise BoxNetError(f"{mask.path}: has {sizes[0]} pixels, but {other.path} has {sizes[1]}")
-    own, wanted = axis_codes(mask), axis_codes(other)
-    if mask.is_volume and own and wanted and own != wanted:
-        raise BoxNetError(f"{mask.path}: its axes point to {own}, but those of {other.path} to {wanted}; reorient one")
-
-
 @dataclass(frozen=True)
 class Reorientation:
     """A transposition and flips of (slices, rows, columns, ...) arrays. Results are views, with no resampling.

@@ -5,7 +5,8 @@ from math import inf, isnan, nan
 from pathlib import Path
 
 from boxnet.errors import BoxNetError
-from boxnet.imaging.derived import Channels, laid_flat, with_channels
+from boxnet.imaging.datalists import channel_files
+from boxnet.imaging.derived import Channels, Combined, laid_flat, with_channels
 from boxnet.imaging.geometry import Spacing
 from boxnet.imaging.image import Image, check_file, reading
 from boxnet.imaging.names import format_of
@@ -24,15 +25,23 @@ def open_image(path: Path, spacing: Sequence[float] | None = None, channels: Cha
     >>> open_image(Path("scans/liver.nii.gz")).read().shape
     (75, 512, 512, 1)
     """
-    given = None if spacing is None else _given_spacing(spacing)
-    image = open_header(path)
+    image = open_header(path, spacing)
     if channels:
-        image = with_channels(image, [channels] if isinstance(channels, str | int) else channels)
-    elif image.time_doubt:
+        return with_channels(image, [channels] if isinstance(channels, str | int) else channels)
+    if image.time_doubt:
         raise BoxNetError(
             f"{path}: {image.time_doubt}; choose one frame with --channels NUMBER, "
             f"or list 1 to {image.channels} there if they are channels"
         )
+    return image
+
+
+def open_header(path: Path, spacing: Sequence[float] | None = None) -> Image:
+    """As ``open_image``, but what may be time frames passes as channels. It serves masks, and an image's geometry."""
+    given = None if spacing is None else given_spacing(spacing)
+    with reading(path):
+        files = channel_files(Path(path)) if "_0000." in Path(path).name else []
+        image = Combined([(name, _open(file)) for name, file in files]) if files else _open(Path(path))
     if image.spacing is None:
         image.spacing = given
     elif given and isnan(image.spacing[2]):
@@ -40,13 +49,8 @@ def open_image(path: Path, spacing: Sequence[float] | None = None, channels: Cha
     return image
 
 
-def open_header(path: Path) -> Image:
-    """As ``open_image``, but what may be time frames passes as channels. It serves masks, and an image's geometry."""
-    with reading(path):
-        return _open(Path(path))
-
-
-def _given_spacing(lengths: Sequence[float]) -> Spacing:
+def given_spacing(lengths: Sequence[float]) -> Spacing:
+    """One to three lengths that a user gave, as x, y and slice."""
     x, y, z = ([*lengths, *lengths, nan] if len(lengths) == 1 else [*lengths, nan, nan, nan])[:3]
     if len(lengths) > 3 or not (0 < x < inf and 0 < y < inf and (0 < z < inf or isnan(z))):
         raise BoxNetError(f"a spacing is one to three positive lengths in millimetres, not {list(lengths)}")

@@ -1,5 +1,6 @@
 """Scoring against clicks alone, slice by slice."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ import scipy
 from boxnet.annotations import Annotation
 from boxnet.annotations.raster import bounds, fill_within
 from boxnet.imaging import Image, Instances
-from boxnet.scripts.evaluation.figures import Figures, Scores, both_ways, detections, pool, ratio, total
+from boxnet.scripts.evaluation.figures import COUNTS, Figures, Scores, both_ways, detections, pool, ratio, total
+from boxnet.scripts.evaluation.nesting import parents_on_slice, wholes
 from boxnet.scripts.evaluation.overlap import Overlap, Tally
 from boxnet.scripts.evaluation.targets import Target, targets_by_slice
 
@@ -47,8 +49,9 @@ def score_clicks(
 ) -> Scores:
     """Score one image's prediction against its clicks. ``pool_clicks`` turns such scores into figures.
 
-    Class k is ``labels[k - 1]``; with fewer than two labels, classes are not told apart. ``predicted`` may cover only
-    a window whose first pixel is at ``origin`` (x, y); objects that the window cuts are then left out.
+    Class k is ``labels[k - 1]``, which is empty for a number that no class has. With fewer than two labels, classes
+    are not told apart. ``predicted`` may cover only a window whose first pixel is at ``origin`` (x, y); objects that
+    the window cuts are then left out.
 
     >>> scores = {image.stem: score_clicks(image, clicks, model.segment(image), model.labels)}
     >>> pool_clicks(scores)["clicks_score"]
@@ -62,7 +65,7 @@ def score_clicks(
         if (target.points.max(0) > low).all() and (target.points.min(0) < high).all():
             whole = (target.points >= low).all() and (target.points <= high).all()
             (targets if whole and _is_truth(target) else ignored)[index].append(target)
-    names = [labels[k - 1] if k and len(labels) > 1 else "" for k in predicted.classes.tolist()]
+    names = [labels[k - 1] if k and _has_classes(labels) else "" for k in predicted.classes.tolist()]
     verdicts: list[_Verdict] = []
     for index, ids in enumerate(predicted.ids):
         known = np.full(shape, annotation.is_complete(index, volume=image.is_volume, slide=image.is_slide))
@@ -75,7 +78,9 @@ def score_clicks(
             known[target.window] |= target.inside
         if targets[index] or known.any():
             pieces, owners = _pieces(ids, targets[index]) if image.is_volume else (ids, range(len(names)))
-            verdicts += _judge(image, index, corner, targets[index], known, pieces, [names[n] for n in owners])
+            own_names = [names[n] for n in owners]
+            parents = parents_on_slice(pieces, own_names, owners, predicted.parents)
+            verdicts += _judge(image, index, corner, targets[index], known, pieces, own_names, parents)
     return _scores(verdicts, labels)
 
 
@@ -94,13 +99,15 @@ def score_missing(annotation: Annotation, labels: Sequence[str]) -> Scores:
 def pool_clicks(scores: Mapping[str, Scores]) -> dict[str, Any]:
     """The clicks-only figures of several images, by stem, in the form that ``evaluate`` returns."""
     review = sorted((entry for image in scores.values() for entry in image.review), key=lambda entry: -entry["size"])
-    return pool(scores, click_figures) | {"truth": "clicks", "review": review}
+    result = pool(scores, click_figures)
+    judged = {stem: own for stem, own in result["per_image"].items() if own["clicks_score"] is not None}
+    return result | {"per_image": judged, "truth": "clicks", "review": review}
 
 
 def click_figures(t: Mapping[str, float]) -> Figures:
-    """Every figure of a tally."""
+    """Every figure of a tally. With no object on either side there is no score."""
     counts = detections(t)
-    return {
+    figures = {
         "clicks_score": both_ways(t, "dice"),
         "detection_f1": counts.pop("object_f1"),
         "click_distance": ratio(t["distance"], t["clicks"]),
@@ -108,6 +115,14 @@ def click_figures(t: Mapping[str, float]) -> Figures:
         **counts,
         "wrong_class": t["wrong_class"],
     }
+    if not t["true_objects"]:
+        undefined = ["recall"] if t["predicted_objects"] else figures.keys() - COUNTS
+        figures |= dict.fromkeys(undefined, math.nan)
+    return figures
+
+
+def _has_classes(labels: Sequence[str]) -> bool:
+    return sum(map(bool, labels)) > 1
 
 
 def _is_truth(target: Target) -> bool:
@@ -137,8 +152,9 @@ def _judge(
     known: np.ndarray,
     ids: np.ndarray,
     names: list[str],
+    parents: Mapping[int, int],
 ) -> Iterator[_Verdict]:
-    """The verdicts on one slice. ``names`` holds the label of each id."""
+    """The verdicts on one slice. ``names`` holds the label of each id, and ``parents`` the id round it."""
     areas = np.bincount(ids.ravel(), minlength=len(names))
     windows = scipy.ndimage.find_objects(ids)
 
@@ -151,17 +167,26 @@ def _judge(
         place = {"image": image.stem, "object": entry, "slice": index, "x": x, "y": y}
         return place | {"size": round(float(np.sqrt(area)), 1), "reason": reason}
 
-    rows = [
-        (t, n, shared)
-        for t, target in enumerate(targets)
-        for n, shared in zip(*np.unique(ids[target.window][target.inside], return_counts=True), strict=True)
-        if n
-    ]
+    # A cell is clicked by its outer boundary, so what is compared with it is the predicted ring with its nucleus.
+    rows: list[tuple[int, int, int]] = []
+    members: dict[tuple[int, int], list[int]] = {}
+    for t, target in enumerate(targets):
+        numbers, counts = np.unique(ids[target.window][target.inside], return_counts=True)
+        shared = {n: count for n, count in zip(numbers.tolist(), counts.tolist(), strict=True) if n}
+        for n, parts in wholes(target.parts[0].label, shared, areas, names, parents).items():
+            members[t, n] = parts
+            rows.append((t, n, sum(shared.get(part, 0) for part in parts)))
+
+    def whole(t: int, n: int) -> np.ndarray:
+        return np.concatenate([pixels(part) for part in members[t, n]])
+
     overlap = Overlap(np.array([target.area for target in targets]), areas, *np.array(rows, int).reshape(-1, 3).T)
     of_true = {rows[pair][0]: rows[pair][1] for pair in overlap.best(overlap.shared)}
     of_predicted = {rows[pair][1]: rows[pair][0] for pair in overlap.flipped().best(overlap.shared)}
     pairs = {*of_true.items(), *((t, n) for n, t in of_predicted.items())}
-    dice = {(t, n): targets[t].dice(pixels(n), ids[targets[t].window] == n) for t, n in sorted(pairs)}
+    dice = {
+        (t, n): targets[t].dice(whole(t, n), np.isin(ids[targets[t].window], members[t, n])) for t, n in sorted(pairs)
+    }
     # Where several clicked objects fit one predicted object, the best comes last and keeps it.
     finder = {n: t for t, n in sorted(of_true.items(), key=dice.__getitem__) if dice[t, n] > FOUND_DICE}
 
@@ -169,7 +194,7 @@ def _judge(
         n = of_true.get(t, 0)
         fit = ("true", target.parts[0].label, target.area, dice.get((t, n), 0.0), names[n])
         if finder.get(n) == t:
-            own = pixels(n)
+            own = whole(t, n)
             physical = target.distances(own, np.array(image.spacing[:2])) if image.spacing else []
             yield _Verdict(*fit, True, target.distances(own, np.ones(2)), physical)
         else:
@@ -188,7 +213,7 @@ def _judge(
 
 def _scores(verdicts: Sequence[_Verdict], labels: Sequence[str]) -> Scores:
     scores = Scores(dict(total(v.tally() for v in verdicts)), review=[v.review for v in verdicts if v.review])
-    if len(labels) > 1:
+    if _has_classes(labels):
         for label in sorted({verdict.label for verdict in verdicts}):
             own = [verdict for verdict in verdicts if verdict.label == label]
             scores.classes[label] = dict(total(v.tally(credited=v.partner == label) for v in own))

@@ -1,16 +1,15 @@
-"""The masks in a plain folder, or in the output of ``predict``, ``label`` or ``fit``."""
+"""The masks in a plain folder or a datalist, or in the output of ``predict``, ``label`` or ``fit``."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from boxnet.errors import BoxNetError
-from boxnet.files import read_json
-from boxnet.imaging import Image, Instances, Mask, MaskKind, check_grid, find_images, open_image, read_mask
-from boxnet.imaging.masks import WHITES
+from boxnet.imaging import Image, Instances, Mask, MaskKind, MaskSet, find_images, find_masks, pair
+from boxnet.imaging.mask_conventions import Legend
 from boxnet.imaging.names import format_of, visible
+from boxnet.imaging.reader import open_header
 
 
 class MaskFolder:
@@ -18,74 +17,70 @@ class MaskFolder:
 
     Attributes:
         files: the mask of each stem.
-        labels: the name of each class index, where ``labels.json`` gives them.
+        labels: the name of each class index, where ``labels.json`` or Slicer's segments give them.
         unsplit: the stems that were read as one object in several pieces.
     """
 
     def __init__(self, path: Path, kind: MaskKind | None = None, *, split: bool = False) -> None:
         self.path, self.kind, self._split = path, kind, split
         masks = path / "masks" if (path / "masks").is_dir() else path
-        self.files, masks = _find(masks), masks.absolute()
-        root = masks.parent if masks.name in ("masks", "classes") else masks
-        self.labels = _read_labels(root / "labels.json")
+        name, classes = masks.absolute().name, masks.absolute().parent / "classes"
+        legend = Legend.of(masks)
+        self.files = _find(masks, is_own=legend.is_own)
+        self._classes = _find(classes, is_own=legend.is_own) if name == "masks" and classes.is_dir() else {}
+        self._masks, self._class_masks = MaskSet(self.files.values()), MaskSet(self._classes.values(), "classes")
+        self.labels = legend.labels or self._masks.segment_names
         self.unsplit: set[str] = set()
-        self._classes = _find(root / "classes") if masks.name == "masks" and (root / "classes").is_dir() else {}
-        if masks.name == "classes":
+        if name == "classes":
             self.kind = "classes"
+
+    def name_after(self, stems: Collection[str]) -> None:
+        """Know each mask by its partner among ``stems``, where their names differ by another tool's ending."""
+        partners = {own: stem for stem, own in pair(stems, self.files).items()}
+        self.files = {partners.get(own, own): path for own, path in self.files.items()}
+        self._classes = {partners.get(own, own): path for own, path in self._classes.items()}
 
     def kind_of(self, stem: str) -> MaskKind:
         """How a mask is read if nothing else decides."""
-        return self.kind or ("classes" if open_image(self.files[stem]).is_volume else "ids")
+        image = open_header(self.files[stem])
+        return self.kind or ("classes" if self._classes and image.is_volume else self._masks.kind_of(image))
 
     def has_classes(self, kind: MaskKind) -> bool:
         """Whether objects that are read as ``kind`` come with their classes."""
         return kind == "classes" or bool(self._classes)
 
-    def read(self, stem: str, kind: MaskKind) -> tuple[Image, Instances]:
-        """A mask file's header and its objects."""
+    def read(self, stem: str, kind: MaskKind, on: Image | None = None) -> tuple[Mask, Instances]:
+        """A mask and its objects, on the grid of the image ``on`` if given."""
         path = self.files[stem]
         if self._classes and stem not in self._classes:
             raise BoxNetError(f"{path}: the classes folder beside it has no file for this image")
-        mask = read_mask(self._classes.get(stem, path), kind) if kind == "classes" else self._read_ids(stem)
+        if kind == "ids":
+            mask = self._read_ids(stem, on)
+        elif self._classes:
+            mask = self._class_masks.read(self._classes[stem], on=on)
+        else:
+            mask = self._masks.read(path, kind, on=on)
         instances = mask.instances()
         if kind == "ids" and self._classes:
-            classes = read_mask(self._classes[stem], "classes")
-            check_grid(classes.image, mask.image)
-            instances.classes[instances.ids] = classes.values
+            instances.classes[instances.ids] = self._class_masks.read(self._classes[stem], on=on or mask.image).values
             instances.classes[0] = 0
-        return mask.image, instances
+        return mask, instances
 
-    def _read_ids(self, stem: str) -> Mask:
+    def _read_ids(self, stem: str, on: Image | None) -> Mask:
         """In a folder that is known to hold ids, a lone id is one object, in pieces, unless asked to split."""
-        mask = read_mask(self.files[stem], "ids")
-        if not self._split and mask.values.max() > 1 and _count_ids(mask.image) == 1 and self._holds_ids:
+        mask = self._masks.read(self.files[stem], "ids", on=on)
+        if not self._split and mask.values.max() > 1 and mask.stored_ids == 1 and self._holds_ids:
             self.unsplit.add(stem)
             return replace(mask, values=mask.values.clip(max=1))
         return mask
 
     @cached_property
     def _holds_ids(self) -> bool:
-        return bool(self._classes) or any(_count_ids(open_image(path)) > 1 for path in self.files.values())
+        return bool(self._classes) or any(self._masks.read(path, "ids").stored_ids > 1 for path in self.files.values())
 
 
-def _find(path: Path) -> dict[str, Path]:
-    """As ``find_images``, but a folder may be empty: every prediction is then missing."""
-    return {} if path.is_dir() and not any(map(format_of, visible(path))) else find_images(path)
-
-
-def _count_ids(image: Image) -> int:
-    """How many values besides 0 a file holds, up to 2; or 0 for white, colours and JPEG, which are not ids as such."""
-    values = image.read_labels()
-    highest = values.max()
-    if image.is_lossy or values.shape[3] > 1 or not highest:
-        return 0
-    return 2 if np.count_nonzero(values) > np.count_nonzero(values == highest) else int(highest not in WHITES)
-
-
-def _read_labels(path: Path) -> dict[int, str]:
-    content = read_json(path) if path.is_file() else {}
-    if not isinstance(content, dict) or not all(
-        key.isdecimal() and len(key) < 6 and isinstance(name, str) for key, name in content.items()
-    ):
-        raise BoxNetError(f'{path}: should name each class index, as in {{"0": "background", "1": "gland"}}')
-    return {int(key): name for key, name in content.items() if int(key)}
+def _find(path: Path, *, is_own: bool) -> dict[str, Path]:
+    """The masks by stem. A folder may be empty: every prediction is then missing."""
+    if path.is_dir() and not any(map(format_of, visible(path))):
+        return {}
+    return find_images(path) if is_own else find_masks(path)

@@ -11,10 +11,10 @@ from boxnet.scripts.evaluation.overlap import Overlap, Tally
 HEADLINE = ("pixel_f1", "mean_iou", "object_f1", "object_dice")
 
 
-def score(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
+def score_pairs(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
     """Pixel F1, mean IoU, object F1 and object Dice, pooled over pairs of (true ids, predicted ids).
 
-    >>> score([(np.array([[1, 1, 1, 0]]), np.array([[0, 7, 7, 0]]))])
+    >>> score_pairs([(np.array([[1, 1, 1, 0]]), np.array([[0, 7, 7, 0]]))])
     {'pixel_f1': 0.8, 'mean_iou': 0.6667, 'object_f1': 1.0, 'object_dice': 0.8}
     """
     figures = mask_figures(total(Overlap.of(truth, predicted).tally() for truth, predicted in pairs))

@@ -8,6 +8,7 @@ from typing import Any
 
 from boxnet.errors import BoxNetError
 from boxnet.imaging import MaskKind, find_images
+from boxnet.imaging.notices import some
 from boxnet.progress import track
 from boxnet.scripts.evaluation.figures import Scores, compare_pairs
 from boxnet.scripts.evaluation.folders import MaskFolder
@@ -31,7 +32,7 @@ def evaluate(
     Args:
         predicted: a folder of masks, or the output of ``predict``, ``label`` or ``fit``.
         truth: the same, or a folder of clicks files.
-        mask_kind: whether masks hold ids or classes. By default, 2D masks hold ids and volumes hold classes.
+        mask_kind: whether masks hold ids or classes. By default, this follows from the true masks.
         spacing: the size of a pixel in millimetres, where files lack it.
         compare: a second set of predictions, for a paired comparison.
         images: the images, for their spacing and for the report's pictures.
@@ -47,6 +48,10 @@ def evaluate(
         raise BoxNetError(f"a tolerance is a length of 0 or more, not {tolerance}")
     if out is not None and Path(out).is_file():
         raise BoxNetError(f"{out}: is a file, not a folder")
+    if out is not None:
+        from boxnet.scripts.evaluation.output import check_output
+
+        check_output(Path(out), Path(predicted), Path(truth))
     pictures = find_images(images) if images else {}
     reference: MaskTruth | ClicksTruth
     if holds_clicks(Path(truth)):
@@ -55,6 +60,11 @@ def evaluate(
         reference = MaskTruth(MaskFolder(Path(truth), mask_kind, split=split), pictures, spacing, tolerance)
     first = MaskFolder(Path(predicted), mask_kind)
     second = MaskFolder(Path(compare), mask_kind) if compare else None
+    predictions = [first, second] if second else [first]
+    for folder in predictions:
+        folder.name_after(reference.files)
+    if isinstance(reference, MaskTruth):
+        reference.measure(first)
 
     scores = _score(reference, first)
     result = reference.pool(scores) | {"missing": _missing(reference, first)}
@@ -63,7 +73,9 @@ def evaluate(
         figures = compare_pairs(tallies[0], tallies[1], reference.formula)
         result["comparison"] = {"other": str(compare), "missing": _missing(reference, second), "figures": figures}
     result["mask_kind"] = " and ".join(sorted(reference.kinds)) or mask_kind or "ids"
-    result["notes"] = list(_notes(reference, [first, second] if second else [first]))
+    result["notes"] = list(_notes(reference, predictions))
+    if result.get("clicks_score", 0) is None:
+        result["notes"].append("There is nothing to score: no object was clicked by a person, and none was predicted.")
     print(f"Masks were read as {result['mask_kind']}.", *result["notes"], sep="\n", file=sys.stderr)
     if out is not None:
         from boxnet.scripts.evaluation.output import write_results
@@ -84,15 +96,11 @@ def _missing(truth: MaskTruth | ClicksTruth, predicted: MaskFolder) -> list[str]
 def _notes(truth: MaskTruth | ClicksTruth, predictions: list[MaskFolder]) -> Iterator[str]:
     for folder in predictions:
         if missing := _missing(truth, folder):
-            yield f"{folder.path} has no prediction for {_some(missing)}, whose objects count as missed."
+            yield f"{folder.path} has no prediction for {some(missing)}, whose objects count as missed."
         if extra := [stem for stem in folder.files if stem not in truth.files]:
-            yield f"Not scored, for want of truth: {_some(extra)} in {folder.path}."
+            yield f"Not scored, for want of truth: {some(extra)} in {folder.path}."
     if isinstance(truth, MaskTruth):
         if 0 < len(truth.unspaced) < len(truth.files):
-            yield f"Distances are in pixels, since no spacing is known for {_some(truth.unspaced)}."
+            yield f"Distances are in pixels, since no spacing is known for {some(truth.unspaced)}."
         if unsplit := sorted(truth.folder.unsplit):
-            yield f"The true pieces in {_some(unsplit)} share one id, so count as one object; --split parts them."
-
-
-def _some(stems: Sequence[str], shown: int = 8) -> str:
-    return ", ".join(stems[:shown]) + (f" and {len(stems) - shown} more" if len(stems) > shown else "")
+            yield f"The true pieces in {some(unsplit)} share one id, so count as one object; --split parts them."

@@ -107,6 +107,6 @@ def targets_by_slice(
     """Each object on each slice, with that slice's index."""
     entries: dict[tuple[int, int], list[int]] = {}
     for entry, (part, instance) in enumerate(zip(annotation.objects, annotation.instance_ids(), strict=True)):
-        entries.setdefault((part.slice or 0, instance), []).append(entry)
+        entries.setdefault((part.index, instance), []).append(entry)
     for (index, _), group in entries.items():
         yield index, Target(group[0], [annotation.objects[entry] for entry in group], shape, origin)

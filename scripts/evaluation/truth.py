@@ -1,7 +1,9 @@
 """The two kinds of truth, masks and clicks. Each scores a folder of predictions one image at a time."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,10 +11,15 @@ from typing import Any
 import numpy as np
 
 from boxnet.annotations import Annotation, class_order, find_clicks, read_clicks
+from boxnet.annotations.clicks import label_key
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json
-from boxnet.imaging import Image, Instances, MaskKind, check_grid, open_image
+from boxnet.imaging import Image, Instances, MaskKind, pair
+from boxnet.imaging.datalists import SECTIONS
 from boxnet.imaging.names import format_of, visible
+from boxnet.imaging.pairing import images_among
+from boxnet.imaging.placement import Placement, has_default_affine, shape_of
+from boxnet.imaging.reader import given_spacing, open_header
 from boxnet.scripts.evaluation.clicks import click_figures, pool_clicks, score_clicks, score_missing
 from boxnet.scripts.evaluation.figures import Scores, pool
 from boxnet.scripts.evaluation.folders import MaskFolder
@@ -22,12 +29,13 @@ from boxnet.scripts.evaluation.masks import mask_figures, score_masks
 class _Truth:
     """What both kinds share: the images, where they were given, and the mask kinds that were used."""
 
-    def __init__(self, images: Mapping[str, Path], spacing: Sequence[float] | None) -> None:
-        self.images, self.spacing = images, spacing
+    def __init__(self, files: dict[str, Path], images: Mapping[str, Path], spacing: Sequence[float] | None) -> None:
+        self.files, self.spacing = files, spacing
+        self.images = {stem: images[other] for stem, other in pair(files, set(images_among(images))).items()}
         self.kinds: set[MaskKind] = set()
 
     def image(self, stem: str) -> Image | None:
-        return open_image(self.images[stem], self.spacing) if stem in self.images else None
+        return open_header(self.images[stem], self.spacing) if stem in self.images else None
 
 
 class MaskTruth(_Truth):
@@ -38,28 +46,42 @@ class MaskTruth(_Truth):
     def __init__(
         self, folder: MaskFolder, images: Mapping[str, Path], spacing: Sequence[float] | None, tolerance: float | None
     ) -> None:
-        super().__init__(images, spacing)
-        self.folder, self.files, self.tolerance = folder, folder.files, tolerance
+        super().__init__(folder.files, images, spacing)
+        self.folder, self.tolerance = folder, tolerance
+        self._scales: dict[str, Sequence[float] | None] = {}
         if not self.files:
             raise BoxNetError(f"{folder.path}: holds neither masks nor clicks files")
 
     def read(self, predicted: MaskFolder, stem: str) -> tuple[Instances, Instances]:
-        """The true objects and the predicted. A missing prediction is empty."""
-        kind = self.folder.kind_of(stem)
+        """The true objects and the predicted, on one grid. A missing prediction is empty, and so are void pixels.
+
+        The grid is the image's. With no image it is the true mask's, grown to hold the whole prediction.
+        """
+        kind, image = self.folder.kind_of(stem), self.image(stem)
         self.kinds.add(kind)
-        grid, truth = self.folder.read(stem, kind)
+        mask, truth = self.folder.read(stem, kind, image)
         if stem not in predicted.files:
             return truth, Instances(np.zeros_like(truth.ids), np.zeros(1, int), np.zeros(1))
-        other, made = predicted.read(stem, predicted.kind or kind)
-        check_grid(other, grid)
-        return truth, made
+        other, made = predicted.read(stem, predicted.kind or kind, image)
+        void = mask.void
+        if image is None:
+            placement = Placement.between(other.image, mask.image)
+            low = np.minimum(placement.start, 0)
+            shape = tuple((np.maximum(placement.stop(other.image), shape_of(mask.image)) - low).tolist())
+            own, placement = Placement(start=tuple(-low)), replace(placement, start=tuple(placement.start - low))
+            truth, made = (
+                replace(truth, ids=own.apply(truth.ids, shape)),
+                replace(made, ids=placement.apply(made.ids, shape)),
+            )
+            void = None if void is None else own.apply(void, shape)
+        return truth, made if void is None else replace(made, ids=_outside_void(made.ids, void, truth.ids))
 
     def score(self, predicted: MaskFolder, stem: str) -> Scores:
         truth, made = self.read(predicted, stem)
         axes = slice(None) if len(truth.ids) > 1 else 0
 
         def classes() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-            sides = (truth, self.folder.labels or predicted.labels), (made, predicted.labels or self.folder.labels)
+            sides = list(zip((truth, made), _class_names(self.folder.labels, predicted.labels), strict=True))
             names = [np.array([labels.get(k, str(k)) for k in one.classes.tolist()]) for one, labels in sides]
             present = [own[np.unique(one.ids[one.ids > 0])] for own, (one, _) in zip(names, sides, strict=True)]
             for label in np.union1d(*present).tolist():
@@ -81,22 +103,35 @@ class MaskTruth(_Truth):
     def pool(self, scores: Mapping[str, Scores]) -> dict[str, Any]:
         return pool(scores, mask_figures) | {"truth": "masks", "unit": "pixels" if self.unspaced else "mm"}
 
-    @cached_property
+    @property
     def unspaced(self) -> list[str]:
         """The images with no spacing. One is enough to put all distances in pixels, so that units never mix."""
         return [stem for stem, scale in self._scales.items() if scale is None]
 
-    @cached_property
-    def _scales(self) -> dict[str, Sequence[float] | None]:
-        scales: dict[str, Sequence[float] | None] = {}
+    def measure(self, predicted: MaskFolder) -> None:
+        """Settle each image's pixel size, before any is scored."""
         for stem, path in self.files.items():
-            grid, image = open_image(path), self.image(stem)
-            if image:
-                check_grid(grid, image)
-            spacing = open_image(path, (image and image.spacing) or self.spacing).spacing or (math.nan,)
-            scale = spacing[: 2 + grid.is_volume][::-1]
-            scales[stem] = scale if all(map(math.isfinite, scale)) else None
-        return scales
+            mask = open_header(path)
+            image = open_header(self.images[stem]) if stem in self.images else None
+            if has_default_affine(mask) and not image and stem in predicted.files:
+                made = open_header(predicted.files[stem])
+                mask = made if made.spacing and shape_of(made) == shape_of(mask) else mask
+            # What a header states comes before what was given, and that before what a library filled in.
+            files = [one for one in (image, mask) if one and one.spacing]
+            stated = [one.spacing for one in files if not has_default_affine(one)]
+            spacings = [*stated, self.spacing and given_spacing(self.spacing), *(one.spacing for one in files)]
+            scale = [
+                next((one[axis] for one in spacings if one and math.isfinite(one[axis])), math.nan)
+                for axis in range(2 + (image or mask).is_volume)
+            ]
+            self._scales[stem] = scale[::-1] if all(map(math.isfinite, scale)) else None
+
+
+def _outside_void(ids: np.ndarray, void: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Predicted ids less their void pixels, and less objects that lie mostly there and touch no true one."""
+    areas = np.bincount(ids.ravel())
+    in_void, on_truth = (np.bincount(ids[where], minlength=len(areas)) for where in (void, truth > 0))
+    return np.where(void | ((2 * in_void > areas) & (on_truth == 0))[ids], 0, ids)
 
 
 class ClicksTruth(_Truth):
@@ -106,19 +141,16 @@ class ClicksTruth(_Truth):
     pool = staticmethod(pool_clicks)
 
     def __init__(self, path: Path, images: Mapping[str, Path], spacing: Sequence[float] | None) -> None:
-        super().__init__(images, spacing)
-        self.files = find_clicks(path)
+        super().__init__(find_clicks(path), images, spacing)
 
     def read(self, predicted: MaskFolder, stem: str) -> tuple[Image | None, Annotation, Instances | None]:
         """The image (or else the predicted mask, for its header), its clicks, and the predicted objects."""
         image, made = self.image(stem), None
         if stem in predicted.files:
-            kind = predicted.kind_of(stem)
+            kind = predicted.kind or ("ids" if predicted.has_classes("ids") else predicted.kind_of(stem))
             self.kinds.add(kind)
-            grid, made = predicted.read(stem, kind)
-            if image:
-                check_grid(grid, image)
-            image = image or open_image(grid.path, self.spacing)
+            mask, made = predicted.read(stem, kind, image)
+            image = image or open_header(mask.image.path, self.spacing)
         path = self.files[stem]
         return image, read_clicks(path, image.size, image.depth) if image else read_clicks(path), made
 
@@ -127,21 +159,38 @@ class ClicksTruth(_Truth):
         some = stem if made else next(iter(predicted.files), None)
         labels = []
         if some is not None and predicted.has_classes(predicted.kind_of(some)):
-            names = predicted.labels or dict(enumerate(self._labels, 1))
-            highest = max([*names, int(made.classes.max()) if made else 0])
-            labels = [names.get(k, str(k)) for k in range(1, highest + 1)]
+            names = predicted.labels or self._labels
+            names = {k: str(k) for k in (made.classes.tolist() if made else ())} | names
+            labels = [names.get(k, "") for k in range(1, max(names, default=0) + 1)]
         return score_clicks(image, annotation, made, labels) if image and made else score_missing(annotation, labels)
 
     @cached_property
-    def _labels(self) -> list[str]:
-        """The clicks' own labels, in the order in which BoxNet numbers classes."""
-        return class_order(shape.label for path in self.files.values() for shape in read_clicks(path).objects)
+    def _labels(self) -> dict[int, str]:
+        """The clicks' own labels, numbered as BoxNet numbers classes."""
+        labels = class_order(shape.label for path in self.files.values() for shape in read_clicks(path).objects)
+        if all(re.fullmatch(r"class_\d{3}", label) for label in labels):
+            return {int(label[-3:]): label for label in labels}
+        return dict(enumerate(labels, 1))
+
+
+def _class_names(true: dict[int, str], made: dict[int, str]) -> tuple[dict[int, str], dict[int, str]]:
+    """What to call each side's classes. They pair by name, unless one side has only numbers or stand-ins for them."""
+    spellings = {label_key(name): name for name in true.values()}
+    made = {number: spellings.get(label_key(name), name) for number, name in made.items()}
+    if set(true.values()).isdisjoint(made.values()):
+        for unnamed, other in (made, true), (true, made):
+            if other and all(re.fullmatch(r"(class|Segment)_\d+", name) for name in unnamed.values()):
+                return other, other
+    return true, made
 
 
 def holds_clicks(path: Path) -> bool:
     """Whether ``path`` is clicks, perhaps beside their images, and not masks, perhaps beside other JSON files."""
     if (path / "masks").is_dir():
         return False
+    if path.is_file() and path.suffix.lower() == ".json":  # one clicks file, or a datalist
+        content = read_json(path)
+        return isinstance(content, dict) and not content.keys() & set(SECTIONS)
     files = find_clicks(path).values()
     if files and (path.is_file() or not any(map(format_of, visible(path)))):
         return True

@@ -90,9 +90,33 @@ def test_a_faulty_file_is_still_compared_with_the_others(own):
         check(own / "images", own / "clicks")
 
 
-def test_a_mask_that_is_stored_the_other_way_round_is_refused(tmp_path):
-    for folder, x in ("images", 1), ("masks", -1):
+def test_a_mask_that_is_stored_the_other_way_round_lands_on_its_voxels(tmp_path):
+    voxels, affine = np.zeros((8, 5, 3), "u1"), np.diag([2.0, 2, 2, 1])
+    voxels[1:3, 1:4, 1] = 1
+    for folder, file in ("images", image := nibabel.Nifti1Image(voxels, affine)), ("masks", image.slicer[::-1]):
         (tmp_path / folder).mkdir()
-        nibabel.save(nibabel.Nifti1Image(np.ones((4, 5, 3), "u1"), np.diag([x, 1, 1, 1])), tmp_path / folder / "a.nii")
-    with pytest.raises(BoxNetError, match=r"a\.nii: its axes point to LAS"):
-        load_cases(tmp_path / "images", masks=tmp_path / "masks")
+        file.to_filename(tmp_path / folder / ("a_0000.nii" if folder == "images" else "a.nii"))
+    (case,) = load_cases(tmp_path / "images", masks=tmp_path / "masks")
+    (shape,) = case.annotation.objects
+    assert (case.stem, shape.slice, shape.points[:, 0].min(), shape.points[:, 0].max()) == ("a_0000", 1, 0.5, 2.5)
+
+
+def test_cellposes_folder_of_images_and_masks(own, capsys):
+    expected = [case.annotation for case in load_cases(own / "images", masks=own / "masks")]
+    for path in (own / "masks").iterdir():
+        path.rename(own / "images" / f"{path.stem}_masks.png")
+    assert [case.annotation for case in load_cases(own / "images", masks=own / "images")] == expected
+    assert "not annotated" not in capsys.readouterr().err
+
+
+def test_channels_in_another_order_must_be_chosen_by_name(own):
+    for n, path in enumerate(sorted((own / "images").iterdir())):
+        path.unlink()
+        names = ["DAPI", "Actin"][:: -1 if n == 2 else 1]
+        pixels = np.stack([np.full((96, 128), len(name), "u2") for name in names])
+        tifffile.imwrite(path.with_suffix(".ome.tif"), pixels, metadata={"axes": "CYX", "Channel": {"Name": names}})
+    with pytest.raises(BoxNetError, match=r"02\.ome\.tif: its channels are Actin, DAPI, .*--channels"):
+        load_cases(own / "images", own / "clicks")
+    dapi, actin = (load_cases(own / "images", own / "clicks", channels=[name]) for name in ("dapi", "actin"))
+    assert [np.unique(case.open().read()).tolist() for case in dapi] == [[4]] * 3
+    assert dapi[0].digest != actin[0].digest

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 from boxnet.errors import BoxNetError
-from boxnet.imaging import open_image, write_mask
+from boxnet.imaging import find_images, open_image, write_mask
 
 NAMES = ("Actin", "488", "DAPI")
 
@@ -91,3 +91,17 @@ def test_a_volume_one_voxel_thick_is_a_picture(thin, suffix, tmp_path, grey):
     assert np.allclose(image.affine @ [4, 5, 0, 1], [*np.insert([2, 4], thin, 0), 1])
     path = write_mask(tmp_path / "masks", image, grey[None])
     assert np.array_equal(nibabel.load(path).dataobj if suffix == ".nii" else nrrd.read(str(path))[0], voxels)
+
+
+def test_nnunets_files_are_one_image_where_its_dataset_says_so(tmp_path, stack):
+    (tmp_path / "imagesTr").mkdir()
+    for n in range(2):
+        nibabel.Nifti1Image(stack.T + n, np.eye(4)).to_filename(tmp_path / f"imagesTr/a_000{n}.nii")
+    assert list(find_images(tmp_path / "imagesTr")) == ["a_0000", "a_0001"]
+    (tmp_path / "dataset.json").write_text(json.dumps({"channel_names": {"0": "T1", "1": "T2"}}))
+    (path,) = find_images(tmp_path / "imagesTr").values()
+    assert np.array_equal(open_image(path).read(), np.stack([stack, stack + 1], axis=3))
+    assert np.array_equal(open_image(path, channels=["t2"]).read()[..., 0], stack + 1)
+    (tmp_path / "imagesTr/a_0001.nii").unlink()
+    with pytest.raises(BoxNetError, match=r"a_0001\.nii: no such file"):
+        open_image(path)

@@ -112,4 +112,4 @@ def test_a_window_of_a_slide_leaves_out_what_it_cuts():
 
 
 def test_nothing_clicked_and_nothing_predicted():
-    assert run(painted(), [])["clicks_score"] == 1
+    assert run(painted(), [])["clicks_score"] is None

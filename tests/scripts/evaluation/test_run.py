@@ -135,12 +135,12 @@ def test_sidecar_files_do_not_make_masks_clicks(save):
 
 
 def test_bad_input_is_named(save, tmp_path):
-    truth, volumes = save("truth", {"a": TWO}), save("volumes", {"a": VOLUME})
+    truth, volumes = save("truth", {"a": TWO}), save("volumes", {"a": VOLUME}, (2, 2, 2))
     (save("broken", {}) / "a.png").write_bytes(b"not a picture")
     (save("named", {"a": TWO}) / "labels.json").write_text('["gland"]')
     cases = {
         "a.png: has 20×30 pixels, but .* has 30×20": (save("turned", {"a": TWO.T}), truth, {}),
-        "axes point to LAS": (save("flipped", {"a": VOLUME}, (-1, 1, 1)), volumes, {}),
+        "axes LAS.* does not fit": (save("flipped", {"a": VOLUME}, (-2, 2, 2)), volumes, {}),
         "nowhere: no such file": (tmp_path / "nowhere", truth, {}),
         "empty: holds neither masks nor clicks": (truth, save("empty", {}), {}),
         "broken.a.png: ": (tmp_path / "broken", truth, {}),

@@ -1,0 +1,72 @@
+"""Pairing masks, clicks and images whose names carry other tools' endings."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from boxnet.errors import BoxNetError
+from boxnet.imaging.datalists import listed_files
+from boxnet.imaging.folders import by_stem, find_images
+from boxnet.imaging.names import stem
+from boxnet.imaging.notices import say_once, some
+
+# Cellpose, Roboflow, Slicer and ilastik give masks these endings, as do many people.
+_MASK_ENDING = re.compile(r"(?<=.)[_.-](cp_masks|masks?|labels?|seg|(simple )?segmentation|gt)$", re.IGNORECASE)
+_IMAGE_ENDING = re.compile(r"(?<=.)_(0000|img|image)$", re.IGNORECASE)  # nnU-Net's first channel, and Cellpose's
+_FLOWS = ("_flows", "_cellprob")  # what else Cellpose leaves beside its images
+
+
+def without_mask_ending(name: str) -> str:
+    """The stem of the image that a mask is named after.
+
+    >>> without_mask_ending("well_1_cp_masks")
+    'well_1'
+    """
+    return _MASK_ENDING.sub("", name)
+
+
+def pair(names: Iterable[str], others: Collection[str]) -> dict[str, str]:
+    """The partner of each stem that has one: the same stem, or else the only one that differs by such an ending."""
+    pairs: dict[str, str] = {}
+    left, right = defaultdict(list), defaultdict(list)
+    for name in names:
+        if name in others:
+            pairs[name] = name
+        else:
+            left[_base(name)].append(name)
+    for other in others:
+        if other not in pairs and not (other.endswith("_0000") and f"{other[:-1]}1" in others):
+            right[_base(other)].append(other)
+    return pairs | {own[0]: right[base][0] for base, own in left.items() if len(own) == len(right[base]) == 1}
+
+
+def masks_among(names: Collection[str]) -> list[str]:
+    """All stems, unless some are named as the masks of others. Only those with a mask's ending are masks then."""
+    masks = [name for name in names if _MASK_ENDING.search(name)]
+    images = {_base(name) for name in names if not _MASK_ENDING.search(name)}
+    return masks if any(_base(name) in images for name in masks) else list(names)
+
+
+def images_among(names: Collection[str]) -> list[str]:
+    """The stems of a folder that holds images and their masks, less the masks."""
+    masks = set(masks_among(names))
+    return list(names) if len(masks) == len(names) else [n for n in names if n not in masks and not n.endswith(_FLOWS)]
+
+
+def find_masks(source: Path) -> dict[str, Path]:
+    """As ``find_images``, less images that lie beside their masks. A datalist gives its labels, by image stem."""
+    source = Path(source)
+    if source.is_file() and source.suffix.lower() == ".json":
+        if not (found := by_stem((stem(image), label) for image, label in listed_files(source, "label"))):
+            raise BoxNetError(f'{source}: lists no masks: no entry has a "label"')
+        return found
+    files = find_images(source)
+    masks = {name: files[name] for name in masks_among(files)}
+    if others := [name for name in files if name not in masks]:
+        say_once(source, f"taken for images beside their masks: {some(others)}")
+    return masks
+
+
+def _base(name: str) -> str:
+    return _IMAGE_ENDING.sub("", without_mask_ending(name))
