@@ -59,7 +59,7 @@ def own_name(source: Path) -> str:
 
 def _loose(name: str) -> str:
     """A name without what web servers and other file systems change: letter case, spaces and punctuation."""
-    return re.sub(r"[^-\w.]", "", name.replace(" ", "_")).casefold()
+    return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFKC", name).replace(" ", "_")).rstrip(".").casefold()
 
 
 def _words(name: str) -> str:

@@ -24,6 +24,7 @@ from boxnet.imaging import Image
 
 _NO_FINDING = re.compile(r"no(findings?|objects?|lesions?)")
 _NOTHING = re.compile(r"normal|negative|healthy|none|nothing|empty|background|bg|nan?|")
+_FRACTION = re.compile(r"0?[.,]\d|[\d.,]+[eE]-|[\d.,]+ ?%")
 _DIAMETERS = re.compile(r"recist|diameter|calip+er", re.IGNORECASE)
 
 
@@ -114,7 +115,7 @@ class _TableReader:
             roles.add("object")
         elif self.layout != "clicks" and not self.from_imagej:  # ImageJ's angle is that of a fitted ellipse
             roles.add("angle")
-        if "score" in places and any(re.match(r"0?[.,]\d", cell) for cell in self.table.values(places["score"])):
+        if "score" in places and any(map(_FRACTION.match, self.table.values(places["score"]))):
             roles.add("score")  # and not a grade
         self.table.places = {role: place for role, place in places.items() if role in roles}
 

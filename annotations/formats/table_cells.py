@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from boxnet.annotations.formats.table_header import Header, Lines, plain, unit_in
+from boxnet.annotations.formats.table_header import Header, Lines, plain, unit_in, without_unit
 from boxnet.errors import BoxNetError
 
 type Row = dict[str, str]
@@ -23,7 +23,7 @@ class Table:
     Attributes:
         cells: of each row by its line number, one for each column.
         places: the position of the column that has each role, as far as that is settled.
-        units: those that the header, or a row below it, gives the coordinates.
+        units: those that the header or the cells give the coordinates.
     """
 
     path: Path
@@ -67,9 +67,13 @@ def read_cells(path: Path, header: Header, body: Lines) -> Table:
             if any(cells[width:]):
                 raise BoxNetError(f"{path}: line {line} has more cells than the header")
             cells = [*cells, *[""] * width][:width]
-            if all(units := [unit_in(f" {cells[place]}") for place in places if cells[place]] or [None]):
-                table.units.update(filter(None, units))
-            elif cells != header.names:
+            if cells == header.names:
+                continue
+            units = {place: unit for place in places if (unit := unit_in(f" {cells[place]}"))}
+            table.units.update(units.values())
+            for place in units:
+                cells[place] = without_unit(f" {cells[place]}").strip()
+            if not units or any(cells[place] for place in places):
                 table.cells[line] = cells
     except csv.Error as error:
         raise BoxNetError(f"{path}: not a CSV table ({error})") from None

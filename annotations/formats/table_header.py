@@ -85,7 +85,12 @@ def find_header(text: str, chosen: Mapping[str, str]) -> tuple[Header, Lines] | 
 
 def plain(name: str) -> str:
     """A column's name in lower case, without its unit, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", _UNIT.sub("", name.casefold()))
+    return re.sub(r"[\W_]", "", without_unit(name))
+
+
+def without_unit(text: str) -> str:
+    """A column's name, or a cell, in lower case and without the unit at its end."""
+    return _UNIT.sub("", text.casefold())
 
 
 def unit_in(name: str) -> str | None:

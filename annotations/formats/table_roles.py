@@ -31,7 +31,7 @@ def settle_roles(table: Table, chosen: Mapping[str, str], images: ImportedImages
 
 def check_slices(table: Table, chosen: Mapping[str, str]) -> None:
     """For a volume: ask about a column that may count slices, or time frames beside them."""
-    rivals = [place for place in _unused_like(table, _SLICE) if all(map(is_number, table.values(place)))]
+    rivals = [place for place in _unused_like(table, _SLICE) if _holds_numbers(table, place)]
     if "slice" in table.places:
         own = table.values(table.places["slice"])
         rivals = [place for place in rivals if "slice" in known_roles(table.header.names[place])]
@@ -56,9 +56,14 @@ def _settle_label(table: Table, images: ImportedImages) -> None:
         _take(table, "label", named[0], images)
         return
     remarks = _unused_like(table, _REMARK) + _unused_like(table, _IMAGE)
-    words = [place for place in table.unused() if place not in remarks and not all(map(is_number, table.values(place)))]
+    words = [place for place in table.unused() if place not in remarks and not _holds_numbers(table, place)]
     if doubtful := _varying(table, sorted({*named, *words})):
         raise _question(table, "label", "name the class", doubtful)
+
+
+def _holds_numbers(table: Table, place: int) -> bool:
+    values = table.values(place)
+    return 2 * sum(map(is_number, values)) >= len(values)
 
 
 def _names_files(values: list[str]) -> bool:

@@ -7,6 +7,7 @@ import pytest
 
 from boxnet.annotations import fill, read_clicks
 from boxnet.errors import BoxNetError
+from boxnet.scripts.cli import main
 from boxnet.scripts.importing import import_annotations
 
 HEADER = "image,label,xmin,ymin,xmax,ymax\n"
@@ -118,6 +119,17 @@ def test_a_file_of_any_name_serves_the_only_image(run, tmp_path):
         run({"export.geojson": [feature("duct", "Polygon", [square(2, 2, 5)])]})
     import_annotations([tmp_path / "in" / "export.geojson"], tmp_path / "images" / "a.png", tmp_path / "clicks")
     assert len(read_clicks(tmp_path / "clicks" / "a.json").objects) == 1
+
+
+def test_the_command_passes_on_what_settles_a_table(run, tmp_path):
+    with pytest.raises(BoxNetError, match="may name the class"):
+        run({"a.csv": "Befund,x1,y1,x2,y2\nZyste,20,2,4,3\nleer,,,,"})
+    options = ["--column=label=Befund", "--unit=mm", "--spacing=0,5", "--shape=box", "--no-finding=leer", "--merge"]
+    folders = [str(tmp_path / "in"), "--images", str(tmp_path / "images"), "--out", str(tmp_path / "clicks")]
+    assert main(["import", *folders, *options]) == 0
+    annotation = read_clicks(tmp_path / "clicks" / "a.json")
+    assert [(shape.label, shape.box[::2]) for shape in annotation.objects] == [("Zyste", ((7.5, 3.5), (39.5, 5.5)))]
+    assert annotation.is_complete()
 
 
 PAGE = "doc_a02617dc490954fe59c8382c7e8dc6203bf230c56b156c7778e09b31f1d43f2b_page_000001"

@@ -196,7 +196,7 @@ def test_a_painted_mask(only_shape, tool):
     assert (fill(only_shape(MASKED[tool]).outline(), (120, 200)) == PAINTED).all()
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # highdicom leaves databases open in other tests
 @pytest.mark.parametrize("case", EVERY)
 def test_a_mutated_file_is_read_or_refused(imported, mutate, case):
     name, content = EVERY[case]

@@ -19,6 +19,7 @@ HASH, OTHER_HASH = "0123456789abcdef" * 2, "f" * 32
         ("scan.png", ["0f3a9c1e-scan"], "0f3a9c1e-scan"),
         (f"scan_png.rf.{HASH}", ["scan"], "scan"),
         (f"my-scan-v2-1-_jpg.rf.{HASH}.jpg", ["my scan.v2 (1)"], "my scan.v2 (1)"),
+        ("ｓｃａｎ.", ["scan"], "scan"),
         ("case_7", ["case_7_0000"], "case_7_0000"),
         ("0f3a9c1e-scan", ["scan", "0f3a9c1e-scan"], "0f3a9c1e-scan"),
         ("20240131-scan", ["scan"], None),

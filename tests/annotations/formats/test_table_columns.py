@@ -42,6 +42,7 @@ def calibrated(images):
         (two_rows("class_id", 0, 1), ["class_000", "class_001"]),
         (two_rows("Cell Type", "cell", "cyst"), ["cell", "cyst"]),
         (two_rows("class_id,class_name", "0,duct", "1,cyst"), ["duct", "cyst"]),
+        (two_rows("area", "n/a", 4), ["object", "object"]),
         (two_rows("Notes,area", "faint,3", "clear,4"), ["object", "object"]),
     ],
 )
@@ -130,7 +131,7 @@ def test_a_table_for_an_image_of_another_size_is_left_out(imported):
 
 
 def test_a_confidence_marks_a_prediction_but_a_grade_does_not(imported):
-    assert imported("a.csv", two_rows("score", 0.9, 1)).objects[1].source == "model"
+    assert imported("a.csv", two_rows("score", "9E-01", 1)).objects[1].source == "model"
     assert imported("a.csv", two_rows("score", 3, 1)).objects[1].source is None
 
 
@@ -140,6 +141,7 @@ def test_a_confidence_marks_a_prediction_but_a_grade_does_not(imported):
         ("xmin (µm),ymin (µm),xmax (µm),ymax (µm)\n5,6,17,15", {}),
         ("xmin_mm,ymin_mm,xmax_mm,ymax_mm\n0.005,0.006,0.017,0.015", {}),
         (f"{BOX}\num,um,um,um\n5,6,17,15", {}),
+        (f"{BOX}\n5 µm,6 µm,17 µm,15 µm", {}),
         (f"{BOX},unit\n5,6,17,15,microns", {}),
         (f"{BOX}\n5,6,17,15", {"unit": "um"}),
         (f"{BOX}\n0.05,0.1,0.17,0.25", {}),
