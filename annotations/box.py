@@ -1,5 +1,6 @@
 """The tilted box of an object, and the outline that its extreme points alone imply."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -15,13 +16,13 @@ _NOTHING = 1e-6  # pixels
 
 @dataclass(frozen=True, eq=False)
 class TiltedBox:
-    """A rectangle at any angle. All points are ``(x, y)`` in pixels.
+    """A rectangle at any angle or, once its image is stretched, a parallelogram. Points are ``(x, y)`` in pixels.
 
     >>> TiltedBox.from_clicks([[4, 5], [6, 5], [5, 2], [0, 5], [10, 5], [5, 8]]).size
     array([10.,  6.])
 
     Attributes:
-        axes: two rows, the unit vectors along and across the object.
+        axes: two rows, the unit normals of its ends and of its sides. In a rectangle they run along and across it.
         low: the least coordinate on each axis.
         high: the greatest.
         centre: a point inside the object: between the two direction clicks, or the middle of the box.
@@ -69,6 +70,14 @@ class TiltedBox:
         centre = points[:2].mean(0) if len(points) == 6 else box.centre
         return cls(box.axes, box.low, box.high, centre, extremes[_ORDERS[reach.round(9).argmax()]])
 
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> TiltedBox:
+        """This box under an affine map of rows of (x, y). Its extreme points stay extreme, however it is stretched."""
+        first, second, third, fourth = move(self.corners)
+        axes = np.linalg.inv(np.transpose([second - first, fourth - first]))
+        axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+        extremes = None if self.extremes is None else move(self.extremes)
+        return TiltedBox(axes, axes @ first, axes @ third, move(self.centre[None])[0], extremes)
+
     @property
     def size(self) -> np.ndarray:
         """Length and width."""
@@ -77,7 +86,7 @@ class TiltedBox:
     @cached_property
     def diameter(self) -> float:
         """The side of a square of the same area: what "the object's size" means throughout BoxNet."""
-        return float(np.sqrt(self.size.prod()))
+        return float(np.sqrt(self.size.prod() / abs(np.linalg.det(self.axes))))
 
     @property
     def normals(self) -> np.ndarray:
@@ -95,7 +104,11 @@ class TiltedBox:
 
     def from_unit(self, points: np.ndarray) -> np.ndarray:
         """The inverse of ``to_unit``."""
-        return ((points + 1) / 2 * self.size + self.low) @ self.axes
+        return ((points + 1) / 2 * self.size + self.low) @ self._edges
+
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        return np.linalg.inv(self.axes.T)
 
     def excess(self, points: np.ndarray) -> np.ndarray:
         """How many pixels each point lies beyond the box's sides; negative inside."""

@@ -140,10 +140,12 @@ class Shape(_OnSlice):
         return [np.array(ring) for ring in (self.polygon, *self.holes)]
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Shape:
-        """This shape with ``move`` applied to its rows of (x, y)."""
+        """This shape under an affine map of rows of (x, y). Its box and its outline follow the map too."""
         kind = "clicks" if self.clicks else "box" if self.box else "polygon"
         holes = [move(np.array(hole)).tolist() for hole in self.holes]
-        return self.replace(**{kind: move(self.points).tolist()}, holes=holes)
+        moved = self.replace(**{kind: move(self.points).tolist()}, holes=holes)
+        vars(moved)["tilted_box"] = self.tilted_box.moved(move)  # stretched points alone would give another box
+        return moved
 
 
 class Region(_OnSlice):

@@ -35,7 +35,7 @@ from experiments import (
 
 from boxnet.imaging import find_images, open_image
 from boxnet.scripts.evaluation import score
-from boxnet.training.stages import STEPS
+from boxnet.training.schedule import STEPS
 
 type Runs = dict[str, Callable[[], Figures]]
 

@@ -1,11 +1,10 @@
-"""Running the bundle's configs, and looking at the one that is running."""
+"""Running the bundle's configs, and checking their settings."""
 
 import difflib
 import inspect
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,9 +20,8 @@ from boxnet.files import read_bytes, read_json
 BUNDLE = Path(boxnet.bundle.__file__).parent
 CONFIGS = BUNDLE / "configs"
 TRAINING = ("all", "rough", "refine", "fine")
-# They say where and how a run happens, not what it computes.
-_INCIDENTAL = {"bundle_root", "dataset_dir", "clicks_dir", "masks_dir", "output_dir", "device", "export", "study"}
-_INCIDENTAL |= {"_meta_", "imports", "initialize", "run", "finalize", "stage", "holdout", "patient"}
+# These say where and how a run happens, or stand for its data, which is recognised by its content.
+_INCIDENTAL = {"config", "device", "export", "folder", "plan", "study"}
 
 
 class Parser(ConfigParser):
@@ -38,16 +36,6 @@ def shipped(name: str) -> dict[str, Any]:
     return yaml.safe_load((CONFIGS / f"{name}.yaml").read_bytes())
 
 
-def running() -> ConfigParser:
-    """The parser of the config whose expression is being evaluated. MONAI offers an expression no other way to it."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("self"), ConfigParser):
-        frame = frame.f_back
-    if frame is None:
-        raise RuntimeError("only a config's expression can call this")
-    return frame.f_locals["self"]
-
-
 def references(value: Any) -> set[str]:
     """The top-level ids that a config, or a part of one, refers to."""
     if isinstance(value, dict | list):
@@ -55,24 +43,68 @@ def references(value: Any) -> set[str]:
     return set(re.findall(r"[@%](\w+)", value)) if isinstance(value, str) else set()
 
 
-def check_settings(name: str) -> None:
+class Config:
+    """A config that is running. It tells a stage what it is made from, and what to write into the trained bundle."""
+
+    def __init__(self, parser: ConfigParser) -> None:
+        self._parser, self._content = parser, parser.get()
+
+    def settings_of(self, *ids: str) -> dict[str, Any]:
+        """Some parts and all that they refer to, as plain values with the references unresolved."""
+        keys = set(ids)
+        while more := references([self._content[key] for key in keys]) & set(self._content) - keys - _INCIDENTAL:
+            keys |= more
+        return yaml.safe_load(yaml.safe_dump({key: _plain(self._content[key]) for key in sorted(keys)}))
+
+    def parts(self, *ids: str) -> dict[str, Any]:
+        """Some parts, with each reference replaced by its value, so that they stand alone beside a ``plan``."""
+        return {"imports": self._content["imports"]} | {id: self._alone(id) for id in ids}
+
+    def run_over(self, name: str) -> None:
+        """Run another of the bundle's configs with this one's settings."""
+        folder = Path(str(self._content.get("bundle_root") or BUNDLE)) / "configs"
+        own = {key: value for key, value in self._content.items() if key not in ("config", "initialize", "run")}
+        own["+imports"] = own.pop("imports")
+        resolve(parse([folder / f"{name}.yaml"], own), "run")
+
+    def _alone(self, id: str) -> Any:
+        value = self._parser[id]
+        if isinstance(value, dict):
+            return {key: self._alone(f"{id}::{key}") for key in value}
+        if isinstance(value, list):
+            return [self._alone(f"{id}::{n}") for n in range(len(value))]
+        if references(value) == {"plan"} and not id.startswith("network_def"):  # which MONAI's exports build alone
+            return value
+        if isinstance(value, str) and value.startswith("@"):
+            return self._alone(value[1:].replace("#", "::"))
+        if isinstance(value, str) and value.startswith("$"):
+            result = self._parser.get_parsed_content(id)
+            return _plain(result) if isinstance(result, str | int | float | list | tuple | None) else value
+        return _plain(value)
+
+
+def check_settings(name: str) -> Config:
     """Refuse any id in the running config ``name`` that nothing reads. MONAI would silently accept a misspelt one.
 
-    Trained bundles name this function.
+    Trained bundles name this function. MONAI offers an expression no way to its parser but the call stack.
     """
     if getattr(sys.modules["__main__"].__spec__, "name", "") == "monai.bundle.__main__":
         sys.excepthook = _short_error
-    config = running().get()
-    known = {"_meta_", "finalize", *references(config)}
-    for other in TRAINING if name in TRAINING else (name,):
-        known |= set(shipped(other))
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("self"), ConfigParser):
+        frame = frame.f_back
+    if frame is None:
+        raise RuntimeError("only a config's expression can call this")
+    config, usual = frame.f_locals["self"].get(), shipped("all" if name in TRAINING else name)
+    known = {"_meta_", "finalize", *usual, *references(config)}
     unknown = [(key, known) for key in config if _top(key) not in known]
-    if "train" in config and "train" in shipped(name):
-        own = {f"train#{key}" for key in shipped(name)["train"]}
+    if "train" in config and "train" in usual:
+        own = {f"train#{key}" for key in usual["train"]}
         unknown += [(f"train#{key}", own) for key in config["train"] if f"train#{key}" not in own]
     for key, choices in unknown:
         guess = difflib.get_close_matches(str(key), choices, 1)
         raise BoxNetError(f"{name}.yaml has no setting {key!r}" + (f"; did you mean {guess[0]!r}?" if guess else ""))
+    return Config(frame.f_locals["self"])
 
 
 def _top(id: Any) -> str:
@@ -103,15 +135,6 @@ def _short_error(kind: type[BaseException], error: BaseException, trace: Any) ->
         sys.__excepthook__(kind, error, trace)
 
 
-def stage_settings(name: str) -> dict[str, Any]:
-    """All that decides the result of the running stage ``name``, with its references unresolved."""
-    config = running().get()
-    keys = set(shipped(name)) - _INCIDENTAL
-    while more := references([config[key] for key in keys]) & set(config) - keys - _INCIDENTAL:
-        keys |= more
-    return yaml.safe_load(yaml.safe_dump({key: _plain(config[key]) for key in sorted(keys)}))
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
@@ -120,34 +143,13 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def definition(id: str) -> Any:
-    """A component of the running config with every reference replaced by its value, so that it stands alone."""
-    parser = running()
-    value = parser.get()
-    for key in id.split("::"):
-        value = value[int(key) if isinstance(value, list) else key]
-    if isinstance(value, dict):
-        return {key: definition(f"{id}::{key}") for key in value}
-    if isinstance(value, list):
-        return [definition(f"{id}::{n}") for n in range(len(value))]
-    if isinstance(value, str) and value.startswith("@"):
-        return definition(value[1:].replace("#", "::"))
-    if isinstance(value, str) and value.startswith("$"):
-        result = parser.get_parsed_content(id)
-        return _plain(result) if isinstance(result, str | int | float | list | tuple | None) else value
-    return _plain(value)
-
-
-def build(component: Mapping[str, Any]) -> Any:
-    """The object that a ``definition`` describes."""
-    return ConfigParser({"component": dict(component)}).get_parsed_content("component")
+def build(parts: Mapping[str, Any], id: str, plan: Any) -> Any:
+    """The object that one of ``Config.parts`` describes."""
+    return ConfigParser({**parts, "plan": plan}).get_parsed_content(id)
 
 
 def parse(files: Sequence[Path], overrides: Mapping[str, Any]) -> Parser:
-    """Configs laid over each other, then ``overrides``; initialised as ``python -m monai.bundle run`` would.
-
-    A nested id such as ``loss#dice`` is kept as it is by a config with no ``loss``, for a stage that has one.
-    """
+    """Configs laid over each other, then ``overrides``; initialised as ``python -m monai.bundle run`` would."""
     parser = Parser()
     parser.file = files[-1].name if files[-1].parent == CONFIGS else str(files[-1])
     parser.read_config(_read(files[0]))
@@ -159,7 +161,7 @@ def parse(files: Sequence[Path], overrides: Mapping[str, Any]) -> Parser:
                 parser.get()[key] = value
         except LookupError, TypeError, ValueError:
             raise BoxNetError(f"{files[0].name} has no setting {key!r}") from None
-    evaluate(parser, "initialize")
+    resolve(parser, "initialize")
     return parser
 
 
@@ -173,7 +175,7 @@ def _read(path: Path) -> dict[str, Any]:
     return {str(key): value for key, value in (content or {}).items()}
 
 
-def evaluate(parser: Parser, id: str) -> Any:
+def resolve(parser: Parser, id: str) -> Any:
     """The value of one id. All but "run" only put things together, so whatever fails in them is due to a setting."""
     if id not in parser.get():
         raise BoxNetError(f"{parser.file}: lacks {id!r}; is it cut short?")
@@ -183,18 +185,3 @@ def evaluate(parser: Parser, id: str) -> Any:
         if cause := _users_part(error, parser.file, setting=id != "run"):
             raise cause from None
         raise
-
-
-def run_stages(*stages: str) -> None:
-    """Run other configs of the bundle, one after the other, with the running config's settings and study."""
-    parser = running()
-    study = parser.get_parsed_content("study")
-    settings = {key: value for key, value in parser.get().items() if key not in ("initialize", "run", "finalize")}
-    folder = Path(str(settings["bundle_root"] or BUNDLE)) / "configs"
-    waiting = [parse([folder / f"{stage}.yaml"], deepcopy(settings) | {"study": study}) for stage in stages]
-    for each in waiting:  # a wrong setting of the last stage stops the run before the first has trained
-        evaluate(each, "stage")
-    with study.open():
-        while waiting:
-            evaluate(waiting.pop(0), "run")
-        study.tell("Done", 1, 1, 1.0)

@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 
 from boxnet.annotations import Annotation, Region, Shape
+from boxnet.datasets.plan import Plan
 from boxnet.datasets.view import View, Window
-from boxnet.graphsearch import Scene
 
 CELL = 1024  # working pixels; an image of over twice this side is cut up
 MARGIN = 64  # working pixels of context round what is annotated
@@ -31,16 +31,38 @@ class Plane:
     positions: Sequence[int]
     owned: Sequence[int]
 
-    def scene(self, pixels: np.ndarray, typical: float, evidence: np.ndarray | None = None) -> Scene:
-        """This plane, for the graph search."""
-        return Scene(pixels, typical, float(self.window.factors.mean()), evidence)
+    def layers(self, plan: Plan) -> list[Plane]:
+        """This plane with the objects of each layer alone. An object is whole under those that lie within it."""
+        if len(plan.layers) == 1:
+            return [self]
+        shapes, owned = self.annotation.objects, set(self.owned)
+        layer_of = [plan.layer(shape.label) for shape in shapes]
+        planes = []
+        for layer in range(len(plan.layers)):
+            kept = [n for n in range(len(shapes)) if layer_of[n] == layer]
+            on_top = [shape for n, shape in enumerate(shapes) if layer_of[n] > layer]
+            annotation = self.annotation.replace(objects=[_whole(shapes[n], on_top) for n in kept])
+            own = [k for k, n in enumerate(kept) if n in owned]
+            planes.append(Plane(self.window, annotation, [self.positions[n] for n in kept], own))
+        return planes
+
+
+def _whole(shape: Shape, on_top: Sequence[Shape]) -> Shape:
+    """A polygon without the holes that only make room for other objects, as they must in a mask of classes."""
+    if not shape.holes:
+        return shape
+    covered = shapely.union_all(shapely.make_valid([shapely.Polygon(other.outline()[0]) for other in on_top]))
+    holes = {hole: shapely.make_valid(shapely.Polygon(hole)) for hole in shape.holes}
+    return shape.replace(
+        holes=[hole for hole, area in holes.items() if area.intersection(covered).area < area.area / 2]
+    )
 
 
 def cut_planes(view: View, annotation: Annotation) -> Iterator[Plane]:
     """Planes that cover every object and all complete space. Each object is owned by exactly one."""
     image, by_slice = view.image, defaultdict[int, dict[int, Shape]](dict)
     for position, shape in enumerate(annotation.objects):
-        by_slice[shape.slice or 0][position] = shape
+        by_slice[shape.index][position] = shape
     for index in range(image.depth):
         shapes, regions = by_slice[index], annotation.regions_on(index)
         complete = annotation.is_complete(index, volume=image.is_volume, slide=image.is_slide)

@@ -1,4 +1,4 @@
-"""An image as the network sees it: scaled in size and intensity, with its neighbouring slices."""
+"""An image as the network sees it: at its working size, with the right channels and its neighbouring slices."""
 
 import math
 from dataclasses import dataclass
@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from boxnet.datasets.levels import Levels, image_levels
+from boxnet.datasets.orientation import turn_to
 from boxnet.datasets.plan import Plan
-from boxnet.datasets.tissue import tissue_sample
 from boxnet.errors import BoxNetError
-from boxnet.imaging import Image, Reorientation
-from boxnet.imaging.grid import read_resampled
+from boxnet.imaging import Image
+from boxnet.imaging.grid import Area, read_resampled
 from boxnet.imaging.pixels import resize
 
 MOST_ENLARGEMENT = 16
@@ -19,7 +20,10 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 @dataclass(frozen=True)
 class Window:
-    """A rectangle on one slice of an image, and the ``size`` (width, height) that it is resampled to."""
+    """A rectangle on one slice of an image, and the ``size`` (width, height) that it is resampled to.
+
+    Of a slide, only one ``part`` of the resampled rectangle may be wanted.
+    """
 
     left: int
     top: int
@@ -27,6 +31,7 @@ class Window:
     height: int
     index: int
     size: tuple[int, int]
+    part: Area | None = None
 
     @property
     def place(self) -> tuple[int, int, int, int]:
@@ -38,6 +43,11 @@ class Window:
         """Resampled pixels to each of the image's, along x and y."""
         return np.divide(self.size, (self.width, self.height))
 
+    @property
+    def pixel(self) -> float:
+        """The size of one of the image's pixels, in resampled ones."""
+        return float(self.factors.mean())
+
     def inward(self, points: np.ndarray) -> np.ndarray:
         """From the image's (x, y) to the resampled window's."""
         return (points - (self.left, self.top) + 0.5) * self.factors - 0.5
@@ -48,11 +58,15 @@ class Window:
 
 
 class View:
-    """Reads windows of one image as a plan says. Training, refinement and prediction all read through this."""
+    """Reads windows of one image as a plan says. Training, refinement and prediction all read through this.
+
+    Attributes:
+        turn: from its slices as they are stored to those that the network is shown.
+    """
 
     def __init__(self, image: Image, plan: Plan) -> None:
-        if image.channels != plan.colours and {image.channels, plan.colours} != {1, 3}:
-            raise BoxNetError(f"{image.path}: has {image.channels} channels, but the model takes {plan.colours}")
+        self._channels = _wanted_channels(image, plan)
+        self.turn = turn_to(image, plan.orientation, clicked=True)
         self.image, self.plan, self.factors = image, plan, plan.factors(image.spacing)
         if self.factors.max() > MOST_ENLARGEMENT or (self.factors / plan.scale).min() < 1 / MOST_ENLARGEMENT**2:
             raise BoxNetError(
@@ -78,54 +92,53 @@ class View:
         return self.window(left, top, width, height, index)
 
     def read(self, window: Window) -> np.ndarray:
-        """(rows, columns, channels) of float32, mostly from -2 to 2."""
+        """The image's own values, as (rows, columns, channels) of float32."""
         image, plan = self.image, self.plan
         ratio = plan.slice_spacing / image.spacing[2] if plan.slice_spacing and image.spacing else 1
-        steps = np.arange(-plan.context, plan.context + 1) * (ratio if math.isfinite(ratio) else 1)
-        indices = (window.index + steps.round().astype(int)).clip(0, image.depth - 1).tolist()
+        stride = (ratio if math.isfinite(ratio) else 1) * (-1 if 0 in self.turn.flips else 1)
+        steps = (np.arange(-plan.context, plan.context + 1) * stride).round().astype(int)
+        indices = (window.index + steps).clip(0, image.depth - 1).tolist()
         slices = {index: self._slice(window, index) for index in set(indices)}
         return np.dstack([slices[index] for index in indices]) if plan.context else slices[window.index]
 
     def _slice(self, window: Window, index: int) -> np.ndarray:
         if self.image.is_slide:
             columns, rows = window.size
-            pixels = read_resampled(self.image, (rows, columns), (range(rows), range(columns)), window.place)
+            part = window.part or (range(rows), range(columns))
+            pixels = read_resampled(self.image, (rows, columns), part, window.place)
         else:  # resampled as floats, so that the result does not depend on the file's bit depth
             pixels = resize(self.image.read_window(*window.place, index=index).astype(np.float32), window.size)
-        return self.normalise(pixels)
-
-    def normalise(self, pixels: np.ndarray) -> np.ndarray:
-        """From the image's channels and values, as float32, to the network's."""
-        if pixels.shape[2] != self.plan.colours:
-            pixels = (pixels @ _LUMA)[..., None] if self.plan.colours == 1 else pixels.repeat(3, 2)
-        low, high = self.levels
-        return ((pixels - low) * (4 / (high - low)) - 2).clip(-3, 4)
+        return (pixels @ _LUMA)[..., None] if self._channels is None else pixels[..., self._channels]
 
     @cached_property
-    def levels(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values that become -2 and 2: the plan's for CT, and otherwise the image's darkest and brightest."""
+    def own_levels(self) -> Levels:
+        """The dark and the bright value of each of the image's channels: the plan's for CT, or else its own."""
         if self.plan.window:
-            return np.array(self.plan.window[:1], np.float32), np.array(self.plan.window[1:], np.float32)
-        values = self._sample()
-        values = values.reshape(-1, 1 if self.image.channels in (1, 3) else self.image.channels)  # RGB keeps its hues
-        low, high = np.quantile(values, [0.001, 0.999], axis=0)
-        high = np.where(high > low, high, values.max(0))
-        return low.astype(np.float32), np.where(high > low, high, low + 1).astype(np.float32)
+            low, high = np.array(self.plan.window, np.float32)
+        else:
+            as_colour = self.image.is_colour or self.plan.is_colour is None
+            low, high = image_levels(self.image, together=self.image.channels == 3 and as_colour)
+        return np.resize(low, self.image.channels), np.resize(high, self.image.channels)
 
-    def _sample(self) -> np.ndarray:
-        if self.image.is_slide:
-            return tissue_sample(self.image)
-        pixels = self.image.read()
-        step = max(round(math.sqrt(pixels[..., 0].size / 2**15)), 1)
-        return pixels[:, ::step, ::step]
+    @property
+    def levels(self) -> Levels:
+        """Likewise, of each channel that ``read`` gives."""
+        low, high = (np.resize(each[self._channels or [0]], self.plan.in_channels) for each in self.own_levels)
+        return low, high
 
 
-class Turned(Image):
-    """A volume with its axes in another order and direction."""
-
-    def __init__(self, image: Image, turn: Reorientation) -> None:
-        self._turned = turn.apply(image.read())
-        super().__init__(image.path, self._turned.shape, image.dtype, spacing=turn.spacing(image.spacing))
-
-    def _decode(self) -> np.ndarray:
-        return self._turned
+def _wanted_channels(image: Image, plan: Plan) -> list[int] | None:
+    """The image's channel for each of the model's. None if a colour picture must be turned to grey."""
+    names, wanted = ([name.casefold() for name in each] for each in (image.channel_names, plan.channel_names))
+    if wanted and all(names.count(name) == 1 for name in wanted):
+        return [names.index(name) for name in wanted]
+    if image.channels == plan.colours and (image.is_colour or not plan.is_colour):
+        return list(range(image.channels))
+    if image.channels == 1 and plan.colours == 3 and plan.is_colour is not False:
+        return [0, 0, 0]
+    if image.is_colour and plan.colours == 1:
+        return None
+    has = f"{image.channels} channels" + f" ({', '.join(image.channel_names)})" * bool(names)
+    takes = "a grey or a colour picture" if plan.is_colour else ", ".join(plan.channel_names) or plan.colours
+    advice = "; choose with --channels" * (image.channels > 1)
+    raise BoxNetError(f"{image.path}: has {has}, but the model takes {takes}{advice}")

@@ -7,10 +7,12 @@ import cv2
 import numpy as np
 
 from boxnet.annotations import Shape
+from boxnet.annotations.nesting import WITHIN
 from boxnet.annotations.raster import bounds, fill_within
 from boxnet.graphsearch.geometry import depth
 
-NESTED = 0.8  # the share of an object that others must cover for it to lie inside them
+MUCH_SMALLER = 0.5  # of another's area
+MOSTLY = 0.8  # the share of a much smaller object that others must cover for it to lie on top of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class Boundary:
 def paint(boundaries: Sequence[Boundary], ids: Sequence[int], shape: tuple[int, ...]) -> np.ndarray:
     """The id of each pixel, as int32 of ``shape`` (rows, columns).
 
-    Where boundaries overlap, an object that lies inside a much larger one wins; then a polygon; and otherwise the
+    Where boundaries overlap, an object that lies within a larger one wins; then a polygon; and otherwise the
     object in which the pixel lies relatively deeper. An object too thin to hold a pixel's centre, or wholly covered,
     still gets one pixel.
     """
@@ -63,8 +65,10 @@ def paint(boundaries: Sequence[Boundary], ids: Sequence[int], shape: tuple[int, 
             height = depth(inside)
             height /= height.max() + 1
         under = mask[window][inside]
-        if np.count_nonzero(under) > NESTED * len(under) and largest[np.sort(under)[len(under) // 2]] > 2 * area:
-            height += inside * claim[window].max()
+        if np.count_nonzero(under) > MOSTLY * len(under):
+            outer = np.sort(under)[len(under) // 2]
+            if np.mean(under == outer) >= WITHIN or area < MUCH_SMALLER * largest[outer]:
+                height += inside * claim[window].max()
         largest.setdefault(number, area)
         wins = height > claim[window]
         np.copyto(mask[window], number, where=wins)

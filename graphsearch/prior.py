@@ -55,9 +55,10 @@ class Prior:
             for part in other_parts:
                 visible &= part.tilted_box.excess(self.box.extremes) > EDGE * scene.pixel
             self.points, self.normals = self.box.extremes[visible], self.box.normals[visible]
-        counts = np.ceil(self.box.size / self.step).astype(int) + 2 * MARGIN
+        self._frame = frame = TiltedBox.around(self.box.corners, self.box.axes[0])
+        counts = np.ceil(frame.size / self.step).astype(int) + 2 * MARGIN
         self.grid_shape = int(counts[1]), int(counts[0])
-        self._origin = (self.box.low + self.box.high - (counts - 1) * self.step) / 2
+        self._origin = (frame.low + frame.high - (counts - 1) * self.step) / 2
 
     @property
     def exact(self) -> bool:
@@ -66,11 +67,11 @@ class Prior:
 
     def to_grid(self, points: np.ndarray) -> np.ndarray:
         """The scene's coordinates to the grid's."""
-        return (points @ self.box.axes.T - self._origin) / self.step
+        return (points @ self._frame.axes.T - self._origin) / self.step
 
     def from_grid(self, points: np.ndarray) -> np.ndarray:
         """The inverse of ``to_grid``."""
-        return (points * self.step + self._origin) @ self.box.axes
+        return (points * self.step + self._origin) @ self._frame.axes
 
     @cached_property
     def grid(self) -> np.ndarray:

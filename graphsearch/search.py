@@ -101,4 +101,5 @@ class GraphSearch:
         ring = ring.clip(-0.5, prior.scene.size - 0.5)
         if prior.shape.clicks and box.extremes is not None:
             ring = pull(ring, box.extremes, tolerance)
-        return (ring @ box.axes.T).clip(box.low - tolerance, box.high + tolerance) @ box.axes
+        reach = 1 + 2 * tolerance / box.size
+        return box.from_unit(box.to_unit(ring).clip(-reach, reach))

@@ -1,21 +1,27 @@
 """A trained model."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from monai.inferers import Inferer
+from monai.transforms import Compose
 from scipy.special import expit
 from torch import nn
 
-from boxnet.configs import evaluate, parse
+from boxnet import __version__
+from boxnet.channels import Prediction
+from boxnet.configs import parse, resolve
 from boxnet.datasets.cases import file_digest
+from boxnet.datasets.levels import is_blank
+from boxnet.datasets.orientation import Turned, turn_to
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.tissue import tissue_places
-from boxnet.datasets.view import Turned, View, Window
+from boxnet.datasets.view import View, Window
 from boxnet.errors import BoxNetError
 from boxnet.folder import digest
 from boxnet.imaging import Image, Instances, Reorientation
@@ -23,8 +29,10 @@ from boxnet.networks import Runner
 from boxnet.networks.devices import pick_device
 from boxnet.networks.weights import load_weights
 from boxnet.settings import as_path, as_spacing
-from boxnet.transforms import SeparateInstances
+from boxnet.transforms import SeparateInstancesd
+from boxnet.transforms.preprocessing import Pipeline, apply, default_preprocessing, preprocess
 
+NOTHING = -10.0  # the log-odds of an object where an image is blank
 BATCH_PIXELS = 2**18  # of small slices that go through the network together
 
 
@@ -39,11 +47,13 @@ def find_bundle(run: str | Path) -> Path:
 class Model:
     """Segments images with no clicks. Trained bundles name this class.
 
-    >>> model = Model.load("run")
-    >>> ids = model.segment(open_image(Path("a.png"))).ids
+    >>> model = Model.load("run")  # doctest: +SKIP
+    >>> ids = model.segment(open_image(Path("a.png"))).ids  # doctest: +SKIP
 
     Args:
         training_spacing: millimetres a pixel of the training images, if their files did not say.
+        preprocessing: from {"image": ...} to what the network is shown. By default, as in inference.yaml.
+        postprocessing: from its logits, "pred", to ids. By default, as in inference.yaml.
     """
 
     def __init__(
@@ -55,24 +65,29 @@ class Model:
         inferer: Inferer,
         device: Any = "auto",
         training_spacing: Any = None,
+        preprocessing: Pipeline | None = None,
+        postprocessing: Pipeline | None = None,
     ) -> None:
         given = as_spacing(training_spacing)
-        self.plan = plan.model_copy(update={"spacing": given[0]}) if given and not plan.spacing else plan
+        self.plan = plan.replace(spacing=given[0]) if given and not plan.spacing else plan
         self.labels, self.weights, self.device = plan.labels, as_path(weights), pick_device(device)
         self.network = Runner(load_weights(network, self.weights), self.device, inferer, plan.zoom)
-        self.instances = SeparateInstances(min_area=plan.min_area, fill_holes=not plan.holes)
+        self.preprocessing = preprocessing or default_preprocessing(self.plan)
+        separation = {name: getattr(plan, name) for name in ("min_area", "fill_holes", "layers", "peak_odds")}
+        self.postprocessing = postprocessing or Compose([SeparateInstancesd("pred", **separation)])
 
     @classmethod
     def load(cls, run: str | Path, device: Any = "auto", **settings: Any) -> Model:
         """The model of a RUN or of a bundle. A bundle's configs are code: load only those that you trust."""
         bundle = find_bundle(run)
         overrides = {"bundle_root": bundle, "device": device} | settings
-        return evaluate(parse([bundle / "configs/inference.yaml"], overrides), "model")
+        return resolve(parse([bundle / "configs/inference.yaml"], overrides), "model")
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that changes a prediction."""
-        return digest(file_digest(self.weights), self.plan.model_dump(), vars(self.network.inferer or self.instances))
+        parts = _settings([self.preprocessing, self.network.inferer, self.postprocessing])
+        return digest(__version__, file_digest(self.weights), self.plan.model_dump(), parts)
 
     def view(self, image: Image) -> View:
         """The image as this model sees it."""
@@ -85,10 +100,10 @@ class Model:
 
     def segment(self, image: Image) -> Instances:
         """The objects of a whole 2D image or volume."""
-        turn = Reorientation.between(image, self.plan.orientation)
+        turn = turn_to(image, self.plan.orientation)
         view = self.view(image if turn == Reorientation() else Turned(image, turn))
         logits = self.logits(view, [view.whole(index) for index in range(view.image.depth)])
-        found = self.instances.separate(logits, view.image.size)
+        found = self.objects(logits, size=view.image.size)
         return replace(found, ids=np.ascontiguousarray(turn.undo(found.ids)))
 
     def segment_window(
@@ -96,9 +111,7 @@ class Model:
     ) -> Instances:
         """The objects in one rectangle of one slice, as the file stores it."""
         view = self.view(image)
-        return self.instances.separate(
-            self.logits(view, [view.window(left, top, width, height, index)]), (width, height)
-        )
+        return self.objects(self.logits(view, [view.window(left, top, width, height, index)]), size=(width, height))
 
     def uncertainty(self, image: Image) -> float:
         """From 0 to 1: how much of what may be an object the network is unsure of. Of a slide, in a few places."""
@@ -106,11 +119,46 @@ class Model:
         windows = [view.whole(index) for index in range(0, image.depth, image.depth // 16 + 1)]
         if image.is_slide:
             windows = [view.window(*place) for place in tissue_places(image, 8, int(384 / view.factors.max()))]
-        chance = expit(self.logits(view, windows)[..., 0])
+        chance = expit(Prediction.of(np.moveaxis(self.logits(view, windows), -1, 0)).object)
         return float((chance * (1 - chance)).sum() / (chance.sum() + self.plan.typical**2))
 
     def logits(self, view: View, windows: Sequence[Window]) -> np.ndarray:
         """(windows, rows, columns, channels) at the working size, for windows that all have one size."""
         count = max(int(BATCH_PIXELS / np.prod(windows[0].size) / self.plan.zoom**2), 1)
-        batches = (windows[first : first + count] for first in range(0, len(windows), count))
-        return np.concatenate([self.network(np.stack([view.read(window) for window in batch])) for batch in batches])
+        results = []
+        for batch in batched(windows, count, strict=False):
+            pixels = np.stack([preprocess(self.preprocessing, view, window) for window in batch])
+            results.append(self._unless_blank(pixels, view.turn.undo(self.network(view.turn.apply(pixels)))))
+        return np.concatenate(results)
+
+    def evidence(self, view: View, pixels: np.ndarray) -> np.ndarray:
+        """The logits for one preprocessed window, both as (rows, columns, channels)."""
+        return view.turn.undo(self.network(view.turn.apply(pixels[None])))[0]
+
+    def infer(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        """The network as a transform, between ``preprocessing`` and ``postprocessing``: it adds "pred" for "image"."""
+        pixels = np.asarray(data["image"], np.float32).T[None]
+        return {**data, "pred": self._unless_blank(pixels, self.network(pixels))[0].T}
+
+    def objects(self, logits: np.ndarray, **more: Any) -> Instances:
+        """What ``postprocessing`` finds in (slices, rows, columns, channels). It is given ``more`` keys too."""
+        data = apply(self.postprocessing, {"pred": (logits if len(logits) > 1 else logits[0]).T, **more})
+        found, ids = data.get("objects"), np.asarray(data["pred"]).T
+        if found is None or ids.size != found.ids.size or ids.max() >= len(found.classes):
+            raise BoxNetError("postprocessing: needs SeparateInstancesd, and after it no new ids and no other shape")
+        return replace(found, ids=ids.reshape(found.ids.shape).astype(np.int32, copy=False))
+
+    def _unless_blank(self, pixels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        if self.plan.blank_test:
+            logits[list(map(is_blank, pixels))] = NOTHING
+        return logits
+
+
+def _settings(part: Any, levels: int = 6) -> Any:
+    """The class and the plain attributes of a transform or an inferer, and of those that it holds."""
+    if isinstance(part, str | int | float | None):
+        return part
+    if isinstance(part, list | tuple):
+        return [_settings(item, levels - 1) for item in part]
+    attributes = getattr(part, "__dict__", {}) if levels > 0 else {}
+    return type(part).__name__, {name: _settings(value, levels - 1) for name, value in attributes.items()}

@@ -10,7 +10,7 @@ from monai.data import Dataset
 from boxnet.datasets.cases import image_digest
 from boxnet.errors import BoxNetError, describe_failure, is_disk_full, is_out_of_memory
 from boxnet.folder import claim
-from boxnet.imaging import Image, find_images, open_image, stem
+from boxnet.imaging import Channels, Image, find_images, open_image, stem
 from boxnet.inference.model import Model
 from boxnet.inference.slides.prediction import predict_slide
 from boxnet.ledger import set_aside
@@ -40,13 +40,26 @@ class Predictor:
 
     Args:
         spacing: millimetres a pixel, where a file lacks it.
+        channels: the ones to use, by name or by number from 1. By default, those that the model knows by name, or all.
         export: further formats to write.
     """
 
     def __init__(
-        self, *, model: Model, dataset: Dataset, output_dir: Any, spacing: Any = None, export: Sequence[str] = ()
+        self,
+        *,
+        model: Model,
+        dataset: Dataset,
+        output_dir: Any,
+        spacing: Any = None,
+        channels: Channels = (),
+        export: Sequence[str] = (),
     ) -> None:
-        self.model, self.spacing = model, as_spacing(spacing)
+        self.model, self.spacing, self.channels = model, as_spacing(spacing), channels
+        if self.spacing and not model.plan.spacing:
+            raise BoxNetError(
+                f"{model.weights}: its training images stated no pixel size, so it cannot scale images to match; "
+                "give theirs with --training-spacing, which may equal --spacing"
+            )
         self.paths = [Path(item["image"]) for item in dataset.data]
         self.results = Results(as_path(output_dir), model.labels, export)
 
@@ -92,7 +105,7 @@ class Predictor:
         return False
 
     def _open(self, path: Path) -> Image:
-        return open_image(path, self.spacing)
+        return open_image(path, self.spacing, self.channels)
 
     def _attempt(self, path: Path) -> _Failure | None:
         """Write one image's files, or say why not. Only a full disk stops the run."""
@@ -100,6 +113,7 @@ class Predictor:
         try:
             image = self._open(path)
             made_from = {"model": self.model.fingerprint, "image": image_digest(image)}
+            made_from |= {"channels": str(self.channels)} if self.channels else {}
             if self.results.has(image.stem, made_from):
                 return None
             if image.is_slide:

@@ -5,13 +5,14 @@ from boxnet.networks.boundary import BoundaryNet
 from boxnet.networks.devices import pick_device
 from boxnet.networks.fcn import PaperFCN
 from boxnet.networks.inference import Runner, TiledInferer
-from boxnet.networks.loss import WeightedLoss
+from boxnet.networks.loss import PerLayer, WeightedLoss
 from boxnet.networks.trainer import Trainer
 from boxnet.networks.unet import ResidualUNet
 
 __all__ = [
     "BoundaryNet",
     "PaperFCN",
+    "PerLayer",
     "ResidualUNet",
     "Runner",
     "TiledInferer",

@@ -5,13 +5,14 @@ from torch import nn
 
 
 class BoundaryNet(nn.Sequential):
-    """From strips (batch, channels, along, 16 across) to a logit for each position along them (batch, along).
+    """From strips (batch, channels, along, 16 across) to a logit for each position along them (batch, along, layers).
 
-    Trained bundles name this class, so its arguments and parameter names are part of the bundle format.
+    Each layer has logits of its own, since a strip across a cell's boundary may cross that of its nucleus too.
+    Trained bundles hold its weights, so its parameter names are part of the bundle format.
     """
 
-    def __init__(self, *, in_channels: int) -> None:
-        layers: list[nn.Module] = []
+    def __init__(self, *, in_channels: int, layers: int = 1) -> None:
+        modules: list[nn.Module] = []
         # Four layers halve the strip's width down to 1; the dilated ones then see its whole length.
         for width, along, across, dilation in (
             (32, 5, 4, 1),
@@ -23,13 +24,13 @@ class BoundaryNet(nn.Sequential):
             (64, 3, 1, 1),
         ):
             stride, padding = (1, min(across, 2)), (along // 2 * dilation, (across - 1) // 2)
-            layers += [
+            modules += [
                 nn.Conv2d(in_channels, width, (along, across), stride, padding, (dilation, 1), bias=False),
                 nn.BatchNorm2d(width),
                 nn.ReLU(inplace=True),
             ]
             in_channels = width
-        super().__init__(*layers, nn.Conv2d(in_channels, 1, 1))
+        super().__init__(*modules, nn.Conv2d(in_channels, layers, 1))
 
     def forward(self, strips: torch.Tensor) -> torch.Tensor:
-        return super().forward(strips)[:, 0, :, 0]
+        return super().forward(strips)[..., 0].transpose(1, 2)

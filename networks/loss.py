@@ -1,15 +1,20 @@
 """The loss of the rough and the fine network."""
 
+from collections.abc import Callable
+
 import torch
 from torch import nn
 from torch.nn import functional
+
+from boxnet.channels import Layers, Prediction, Targets, layer_channels
+
+CLASS_WEIGHT = 0.5  # of the cross-entropy between classes
 
 
 class WeightedLoss(nn.Module):
     """Cross-entropy and Dice with a weight for each pixel, which MONAI's losses do not take.
 
-    The network's channels are the log-odds of object and of core, then a logit for each class. The target's are object
-    and core from 0 to 1, the weight, and the class index (0 where unknown). A pixel of weight 0 has no effect.
+    ``boxnet.channels`` names the channels of the logits and of the targets. A pixel of weight 0 has no effect.
 
     Args:
         dice: the weight of the Dice term, which keeps rare objects from being drowned by background.
@@ -19,17 +24,30 @@ class WeightedLoss(nn.Module):
         super().__init__()
         self.dice = dice
 
-    def forward(self, logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        odds, wanted = logits[:, :2].contiguous(), target[:, :2].contiguous()
-        weight = target[:, 2:3].contiguous()
-        total = weight.sum() + 1
-        loss = functional.binary_cross_entropy_with_logits(odds, wanted, weight, reduction="sum") / total
+    def forward(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        predicted, wanted = Prediction.of(logits.contiguous().transpose(0, 1)), Targets(*targets.unbind(1))
+        odds, truth = torch.stack([predicted.object, predicted.core]), torch.stack([wanted.object, wanted.core])
+        weight = wanted.weight
+        loss = functional.binary_cross_entropy_with_logits(odds, truth, weight, reduction="sum") / (weight.sum() + 1)
         if self.dice:
-            chance, axes = odds.sigmoid() * weight, (0, 2, 3)
-            overlap = (2 * (chance * wanted).sum(axes) + 1) / ((chance + wanted * weight).sum(axes) + 1)
+            chance, axes = odds.sigmoid() * weight, tuple(range(1, odds.ndim))
+            overlap = (2 * (chance * truth).sum(axes) + 1) / ((chance + truth * weight).sum(axes) + 1)
             loss = loss + self.dice * (1 - overlap).sum()
-        if logits.shape[1] > 3:
-            errors = functional.cross_entropy(logits[:, 2:], target[:, 3].long() - 1, ignore_index=-1, reduction="none")
-            counted = weight[:, 0] * wanted[:, 0]
-            loss = loss + 0.5 * (errors * counted).sum() / (counted.sum() + 1)
+        if len(predicted.classes) > 1:
+            logits, index = predicted.classes.transpose(0, 1), wanted.class_index.long() - 1
+            errors = functional.cross_entropy(logits, index, ignore_index=-1, reduction="none")
+            counted = weight * wanted.object
+            loss = loss + CLASS_WEIGHT * (errors * counted).sum() / (counted.sum() + 1)
         return loss
+
+
+class PerLayer(nn.Module):
+    """The sum of a loss over the layers of a network's output."""
+
+    def __init__(self, *, loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor], layers: Layers) -> None:
+        super().__init__()
+        self.loss, self.channels = loss, layer_channels(layers)
+
+    def forward(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        pairs = zip(self.channels, targets.chunk(len(self.channels), 1), strict=True)
+        return torch.stack([self.loss(logits[:, channels], wanted) for channels, wanted in pairs]).sum()

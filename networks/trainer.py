@@ -1,7 +1,9 @@
 """The one training loop."""
 
+import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -17,11 +19,11 @@ from boxnet.networks.fcn import PaperFCN
 from boxnet.networks.unet import ResidualUNet
 from boxnet.parallel import in_threads
 
-LOG_EVERY = 20  # steps; reading the loss makes a GPU wait
+EPOCH_LENGTH = 20  # steps. The loss is read once an epoch, since that makes a GPU wait.
 
 
 class Trainer(SupervisedTrainer):
-    """Trains any network, one batch an epoch, so that ``max_epochs`` is the number of steps.
+    """Trains any network on sampled batches. Call ``reset``, and then ``run``; one trainer may serve several stages.
 
     Step n depends only on the seed, on n and on the state before it, so a run that is restored from ``checkpoint``
     goes on exactly as an unbroken one. In a process group it trains with DDP.
@@ -30,13 +32,13 @@ class Trainer(SupervisedTrainer):
         dataset: item n is the n-th batch of all processes together, as (inputs, targets). Threads may share it.
         schedule: from the share of training that is done to a factor on the learning rate.
         augment: changes each batch of inputs, on the device.
+        max_epochs: if given, each run has this many epochs of 20 steps, whatever ``reset`` is told.
     """
 
     def __init__(
         self,
         *,
         device: str | torch.device,
-        max_epochs: int,
         dataset: Dataset,
         network: nn.Module,
         optimizer: torch.optim.Optimizer,
@@ -45,18 +47,17 @@ class Trainer(SupervisedTrainer):
         inferer: Inferer | None = None,
         augment: Callable[[torch.Tensor], torch.Tensor] | None = None,
         train_handlers: Sequence | None = None,
+        max_epochs: int | None = None,
         seed: int = 0,
     ) -> None:
-        if not isinstance(max_epochs, int) or max_epochs < 1:
-            raise BoxNetError(f"steps: needs a whole number from 1, not {max_epochs!r}")
         if not isinstance(seed, int) or not 0 <= seed < 2**62:
             raise BoxNetError(f"seed: needs a whole number from 0, not {seed!r}")
         device = pick_device(device)
         super().__init__(
             device=device,
-            max_epochs=max_epochs,
+            max_epochs=1,
             train_data_loader=(),
-            epoch_length=1,
+            epoch_length=EPOCH_LENGTH,
             network=place(network, device),
             optimizer=optimizer,
             loss_function=loss_function,
@@ -64,15 +65,21 @@ class Trainer(SupervisedTrainer):
             train_handlers=train_handlers,
             decollate=False,
         )
-        self.logger.setLevel("CRITICAL")  # it would log every step, and every error that is raised anyway
+        self.logger.setLevel("CRITICAL")  # it would log every epoch, and every error that is raised anyway
         self.dataset, self.schedule, self.augment, self.seed = dataset, schedule, augment, seed
-        self.steps = max_epochs
+        self.steps, self._fixed_steps = 0, max_epochs and max_epochs * EPOCH_LENGTH
         self.curve: list[tuple[int, float]] = []
         self._rates = [group["lr"] for group in optimizer.param_groups]
         self._losses: list[torch.Tensor] = []
         self._parallel: nn.Module = network
+        self._untrained = deepcopy(self.checkpoint())
 
-    def initialise(self) -> None:
+    def reset(self, steps: int) -> None:
+        """Make ``run`` train for ``steps`` from the start, with the first weights and a new optimiser state."""
+        self.restore(deepcopy(self._untrained) | {"steps": self._fixed_steps or steps})
+        self._initialise()
+
+    def _initialise(self) -> None:
         """Give a BoxNet network the random weights of this seed. Those that start at zero are meant to, and stay so.
 
         Any other network keeps the weights that it was built with, since nothing tells pretrained ones from random
@@ -86,7 +93,7 @@ class Trainer(SupervisedTrainer):
                 module.reset_parameters()  # type: ignore[operator]
 
     def checkpoint(self) -> dict[str, Any]:
-        """All that ``restore`` needs. Take it after a multiple of ``LOG_EVERY`` steps."""
+        """All that ``restore`` needs. Take it at the end of an epoch."""
         parts = {"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}
         return parts | {"step": self.state.iteration, "steps": self.steps, "curve": self.curve}
 
@@ -94,9 +101,9 @@ class Trainer(SupervisedTrainer):
         """Make ``run`` go on from a checkpoint, to the length that it began with, whatever this machine's default."""
         self.network.load_state_dict(checkpoint["network"])
         self.optimizer.load_state_dict(checkpoint["optimizer"])
-        self.state.epoch = self.state.iteration = checkpoint["step"]
-        self.steps = self.state.max_epochs = checkpoint["steps"]
-        self.curve = checkpoint["curve"]
+        self.state.iteration, self.steps, self.curve = checkpoint["step"], checkpoint["steps"], checkpoint["curve"]
+        self.state.epoch = self.state.iteration // EPOCH_LENGTH
+        self.state.max_epochs = math.ceil(self.steps / EPOCH_LENGTH)
 
     def run(self) -> None:  # type: ignore[override]
         """Train to the last step."""
@@ -106,6 +113,7 @@ class Trainer(SupervisedTrainer):
         with closing(self._batches()) as self.data_loader:
             if self.state.iteration < self.steps:
                 super().run()
+        self._parallel = self.network
         if distributed.is_initialized():
             for buffer in self.network.buffers():
                 distributed.broadcast(buffer, 0)
@@ -134,7 +142,7 @@ class Trainer(SupervisedTrainer):
         loss.backward()
         self.optimizer.step()
         self._losses.append(loss.detach())
-        if step % LOG_EVERY == 0 or step == self.steps:
+        if step % EPOCH_LENGTH == 0 or step == self.steps:
             mean = torch.stack(self._losses).mean()
             # Weights that have diverged show in the next step's loss, but the last step has no next.
             weights = self.network.state_dict().values() if step == self.steps else ()
@@ -142,4 +150,6 @@ class Trainer(SupervisedTrainer):
                 raise BoxNetError(f"training stopped at step {step}: the loss is not finite; lower the learning rate")
             self.curve.append((step, mean.item()))
             self._losses.clear()
+        if step == self.steps and step % EPOCH_LENGTH:
+            self.terminate()
         return loss.detach()

@@ -1,4 +1,4 @@
-"""What users run: the commands, the stages that the bundle's configs name, and trained models.
+"""What users run: the commands, trained models, and the other names that the manual and trained bundles use.
 
 Names load on first use, so that a command pays only for the libraries that it needs.
 """
@@ -7,19 +7,16 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    "configs": ["check_settings", "run_stages"],
+    "configs": ["check_settings"],
     "datasets.plan": ["Plan"],
-    "datasets.samplers": ["Crops", "Strips"],
     "inference.model": ["Model"],
-    "inference.outliner": ["Outliner"],
     "inference.prediction": ["ImageFiles", "Predictor"],
+    "inference.refiner": ["Outliner"],
     "networks.processes": ["join_processes"],
     "scripts.commands": ["check", "fit", "label", "predict", "score"],
     "scripts.evaluation": ["evaluate"],
     "scripts.importing": ["import_annotations"],
-    "training.refinement": ["RefineStage"],
-    "training.stages": ["FineStage", "RoughStage", "default_steps"],
-    "training.study": ["Study"],
+    "scripts.stages": ["run_stages"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -58,6 +58,8 @@ def predict(run: Location, images: Location, *, out: Location, **settings: Any) 
 
     bundle = find_bundle(run)
     places = {"bundle_root": bundle, "dataset_dir": Path(images), "output_dir": Path(out)}
+    if "channels" in settings:  # a bundle of format 1 has no such setting of its own
+        settings["evaluator#channels"] = settings.pop("channels")
     _run([bundle / "configs/inference.yaml"], places | settings)
     return Path(out) / "masks"
 
@@ -97,6 +99,6 @@ def _train(
 
 
 def _run(files: Sequence[Path], settings: Mapping[str, Any]) -> None:
-    from boxnet.configs import evaluate, parse
+    from boxnet.configs import parse, resolve
 
-    evaluate(parse(files, settings), "run")
+    resolve(parse(files, settings), "run")

@@ -11,7 +11,7 @@ from torch import nn
 from torch.export import Dim, ExportedProgram
 from torch.fx.experimental import _config as tracing
 
-from boxnet.configs import evaluate, parse
+from boxnet.configs import parse, resolve
 from boxnet.datasets.plan import Plan
 from boxnet.errors import BoxNetError
 from boxnet.files import atomic
@@ -43,7 +43,7 @@ def export(run: str | Path, *, format: str, out: str | Path) -> Path:
     bundle = find_bundle(run)
     config = parse([bundle / "configs/inference.yaml"], {"bundle_root": bundle, "device": "cpu"})
     channels = Plan.load(bundle / "configs/plan.json").in_channels
-    network = load_weights(evaluate(config, "network_def"), bundle / "models/model.pt")
+    network = load_weights(resolve(config, "network_def"), bundle / "models/model.pt")
     try:
         content = _WRITERS[format](_trace(_AnySize(network).eval(), channels))
     except Exception as error:  # a config may name any network, and the tracers raise many kinds

@@ -1,9 +1,10 @@
 """Writing the trained bundle."""
 
 import json
-import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import monai
 import numpy as np
@@ -11,25 +12,27 @@ import torch
 import yaml
 
 from boxnet import __version__
-from boxnet.configs import BUNDLE, CONFIGS
+from boxnet.configs import BUNDLE, CONFIGS, shipped
 from boxnet.datasets.plan import FORMAT_VERSION, Plan
 from boxnet.files import atomic, write_json, write_text
 from boxnet.folder import read_record
 from boxnet.ledger import Ledger, hashes, set_aside, staging, tell_kept
 from boxnet.progress import say
-from boxnet.training.study import Study
+from boxnet.training.run_folder import RunFolder
 
 _MODEL = "bundle/models/model.pt"
 _UNCHANGED = ("evaluate.yaml", "multi_gpu.yaml", "onnx.yaml", "logging.conf")
 
 
-def write_bundle(study: Study) -> Path:
-    """Write ``RUN/bundle``, whose files take the place of earlier ones only once all are whole."""
-    bundle = study.folder / "bundle"
-    with staging(study.folder) as staged:
-        _write_files(study, staged / "bundle")
-        commit_bundle(study.folder, staged)
-    return bundle
+def write_bundle(folder: RunFolder, plan: Plan, parts: Mapping[str, Any]) -> None:
+    """Write ``RUN/bundle``, whose files take the place of earlier ones only once all are whole.
+
+    Args:
+        parts: what its inference.yaml has in place of the shipped one's.
+    """
+    with staging(folder.path) as staged:
+        _write_files(folder, plan, parts, staged / "bundle")
+        commit_bundle(folder.path, staged)
 
 
 def commit_bundle(run: Path, staged: Path) -> None:
@@ -52,28 +55,24 @@ def commit_bundle(run: Path, staged: Path) -> None:
         say(f"The model is new; these were left as they are, and may be of the earlier one: {', '.join(added)}")
 
 
-def _write_files(study: Study, bundle: Path) -> None:
+def _write_files(folder: RunFolder, plan: Plan, parts: Mapping[str, Any], bundle: Path) -> None:
     copies = {name: BUNDLE / name for name in ("LICENSE", "docs/README.md")}
     copies |= {f"configs/{name}": CONFIGS / name for name in _UNCHANGED}
-    copies["models/model.pt"] = study.work("fine") / "weights.pt"
-    if (boundary := study.work("refine") / "weights.pt").exists():
+    copies["models/model.pt"] = folder.work("fine") / "weights.pt"
+    if (boundary := folder.work("refine") / "weights.pt").exists():
         copies["models/boundary.pt"] = boundary
     for name, source in copies.items():
         with atomic(bundle / name) as partial:
             shutil.copyfile(source, partial)
-    write_json(bundle / "configs/plan.json", study.plan.model_dump())
-    # In ASCII, since MONAI reads it in the locale's encoding.
-    write_text(bundle / "configs/metadata.json", json.dumps(_metadata(study.plan), indent=2) + "\n")
-    write_text(bundle / "configs/inference.yaml", _inference(read_record(study.work("fine") / "network.json")))
-
-
-def _inference(parts: dict[str, object]) -> str:
-    """The shipped config, comments and all, with the network and inferer that were trained."""
-    text = (CONFIGS / "inference.yaml").read_text("utf-8")
-    for key, part in parts.items():
-        block = yaml.safe_dump({key: part}, sort_keys=False).replace("\\", r"\\")
-        text = re.sub(rf"^{key}:\n(?:  .*\n)+", block, text, flags=re.MULTILINE)
-    return text
+    write_json(bundle / "configs/plan.json", plan.model_dump())
+    if search := read_record(folder.work("refine") / "parts.json"):
+        write_json(bundle / "configs/search.json", search)
+    # In ASCII, since MONAI reads them in the locale's encoding.
+    write_text(bundle / "configs/metadata.json", json.dumps(_metadata(plan), indent=2) + "\n")
+    inference = {**shipped("inference"), **parts}
+    if "pretrained" in inference["network_def"]:  # model.pt has all the weights, and prediction works offline
+        inference["network_def"] = inference["network_def"] | {"pretrained": False}
+    write_text(bundle / "configs/inference.yaml", yaml.safe_dump(inference, sort_keys=False))
 
 
 def _metadata(plan: Plan) -> dict[str, object]:
@@ -88,7 +87,9 @@ def _metadata(plan: Plan) -> dict[str, object]:
     slices = range(-plan.context, plan.context + 1)
     inputs = [f"slice {step:+d}, channel {colour}" for step in slices for colour in range(plan.colours)]
     # MONAI evaluates text that starts with $, @ or %, so a user's label never comes first.
-    outputs = ["object", "core", *(f"class {n}: {label}" for n, label in enumerate(plan.labels, 1))]
+    outputs = []
+    for layer in plan.layers:
+        outputs += ["object", "core", *(f"class {number}: {plan.labels[number - 1]}" for number in layer)]
     for entry, names in ((image, inputs), (logits, outputs)):
         entry |= {"num_channels": len(names), "channel_def": dict(enumerate(names))}
     return metadata

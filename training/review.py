@@ -1,6 +1,6 @@
 """Which annotations to look at again: doubtful masks, likely wrong clicks, and objects that nobody boxed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import cv2
@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import expit
 
 from boxnet.annotations.raster import bounds, fill_within
+from boxnet.channels import Prediction
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.planes import Plane
-from boxnet.graphsearch import Boundary, Scene
+from boxnet.inference.refiner import Searched
 from boxnet.transforms.labels import known_area
 
 type Entry = dict[str, Any]
@@ -21,12 +22,14 @@ CLEARLY_SEEN = 0.7  # mean probability of an unboxed object's core
 MOST_ENTRIES = 2000
 
 
-def suspects(stem: str, plane: Plane, scene: Scene, boundaries: Sequence[Boundary], plan: Plan) -> list[Entry]:
+def suspects(stem: str, searched: Searched, plan: Plan) -> list[Entry]:
     """The entries of one plane. Each has an "urgency", which is 1 at the threshold for listing it."""
+    plane, prediction, boundaries = searched
+    pixel = plane.window.pixel
 
     def entry(position: int | None, centre: np.ndarray, size: float, reason: str, urgency: float) -> Entry:
         x, y = plane.window.outward(centre).round(1).tolist()
-        place = {"slice": plane.window.index, "x": x, "y": y, "size": round(size / scene.pixel, 1)}
+        place = {"slice": plane.window.index, "x": x, "y": y, "size": round(size / pixel, 1)}
         return {"image": stem, "object": position, **place, "reason": reason, "urgency": round(urgency, 3)}
 
     entries = []
@@ -34,28 +37,26 @@ def suspects(stem: str, plane: Plane, scene: Scene, boundaries: Sequence[Boundar
         box = plane.annotation.objects[n].tilted_box
         doubt, misfit = (1 - boundary.confidence) / (1 - DOUBTFUL), boundary.misfit / MISFIT
         if max(doubt, misfit) > 1:
-            reason = (
-                f"a click may be {boundary.misfit * box.diameter / scene.pixel:.0f} or more pixels off the boundary"
-            )
+            reason = f"a click may be {boundary.misfit * box.diameter / pixel:.0f} or more pixels off the boundary"
             if doubt > misfit:
                 reason = f"doubtful mask (confidence {boundary.confidence:.2f})"
             entries.append(entry(plane.positions[n], box.centre, box.diameter, reason, max(doubt, misfit)))
-    for centre, size, seen in _unboxed(plane, scene, plan):
+    for centre, size, seen in _unboxed(plane, prediction, plan) if prediction else ():
         entries.append(entry(None, centre, size, "an object that nobody boxed?", 1 + 4 * (seen - CLEARLY_SEEN)))
     return entries
 
 
-def _unboxed(plane: Plane, scene: Scene, plan: Plan) -> Iterator[tuple[np.ndarray, float, float]]:
+def _unboxed(plane: Plane, prediction: Prediction, plan: Plan) -> Iterator[tuple[np.ndarray, float, float]]:
     """The centre, size and probability of each core that the rough network sees in what should be background."""
-    if scene.evidence is None:
-        return
-    free = known_area(scene.image.shape[:2], plane.annotation)
+    odds, core = prediction.object, prediction.core
+    free = known_area(odds.shape, plane.annotation)
     for shape in plane.annotation.objects:
         rings = shape.outline()
         window = bounds(rings[0], free.shape)
         free[window] &= ~fill_within(rings, window)
-    odds, core = np.moveaxis(scene.evidence, -1, 0)
-    count, cores, stats, centres = cv2.connectedComponentsWithStats(((odds > 0) & (core > -1)).view(np.uint8))
+    count, cores, stats, centres = cv2.connectedComponentsWithStats(
+        ((odds > 0) & (core > -1)).astype(np.uint8, order="C")
+    )
     areas = stats[:, cv2.CC_STAT_AREA].clip(1)
     outside, seen = (np.bincount(cores.ravel(), values.ravel(), count) / areas for values in (free, expit(odds)))
     for n in range(1, count):

@@ -6,6 +6,7 @@ from boxnet.transforms.instances import SeparateInstances, SeparateInstancesd
 from boxnet.transforms.labels import Labels
 from boxnet.transforms.loading import ReadClicks, ReadClicksd, ReadImage, ReadImaged
 from boxnet.transforms.outline_labels import OutlineLabels, OutlineLabelsd
+from boxnet.transforms.preprocessing import ReadPlaned, ScaleLevels, ScaleLevelsd
 from boxnet.transforms.refine import Refine, Refined
 
 __all__ = [
@@ -20,8 +21,11 @@ __all__ = [
     "ReadClicksd",
     "ReadImage",
     "ReadImaged",
+    "ReadPlaned",
     "Refine",
     "Refined",
+    "ScaleLevels",
+    "ScaleLevelsd",
     "SeparateInstances",
     "SeparateInstancesd",
 ]

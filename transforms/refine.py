@@ -1,6 +1,6 @@
 """The graph search as a post-processing transform."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,20 @@ class Refine(Transform):
     def __init__(self, *, search: GraphSearch | None = None, typical: float | None = None) -> None:
         self.search, self.typical = search or GraphSearch(cost=LearnedCost()), typical
 
-    def __call__(self, image: Any, annotation: Annotation, logits: Any) -> list[Boundary]:  # type: ignore[override]
+    def __call__(  # type: ignore[override]
+        self, image: Any, annotation: Annotation, logits: Any, *, pixel: float = 1.0, only: Sequence[int] | None = None
+    ) -> list[Boundary]:
+        """The boundaries of all objects, or of those at the positions ``only``. ``logits`` may be None.
+
+        ``pixel`` is the size of a clicked pixel, if the image has been resampled since.
+        """
         picture_size(image, annotation)
-        pixels, odds = (np.ascontiguousarray(convert_to_numpy(array).T, np.float32) for array in (image, logits))
-        evidence = np.ascontiguousarray(odds[..., [0, min(1, odds.shape[2] - 1)]])
-        return self.search(Scene(pixels, self.typical or typical_size(annotation), 1.0, evidence), annotation.objects)
+        pixels, evidence = np.ascontiguousarray(convert_to_numpy(image).T, np.float32), None
+        if logits is not None:
+            odds = convert_to_numpy(logits)
+            evidence = np.dstack([odds[0].T, odds[min(1, len(odds) - 1)].T]).astype(np.float32, order="C")
+        scene = Scene(pixels, self.typical or typical_size(annotation), pixel, evidence)
+        return self.search(scene, annotation.objects, only)
 
 
 class Refined(MapTransform):

@@ -8,7 +8,7 @@ patch: 192
 batch: 8
 distort: false
 learning_rate: 0.0005
-schedule: "$lambda done: 1 if done < 0.5 else 0.1"
+schedule: {_target_: boxnet.training.StepDown, at: 0.5, factor: 0.1}
 optimizer:
   _target_: torch.optim.Adam
   params: $@network.parameters()
@@ -20,17 +20,15 @@ loss:
   dice: 0
 network_def:
   _target_: boxnet.networks.PaperFCN
-  in_channels: $@study.plan.in_channels
-  out_channels: $@study.plan.out_channels
-inferer:
-  _target_: boxnet.networks.TiledInferer
+  in_channels: $@plan.in_channels
+  out_channels: $@plan.out_channels
 rough_labels:
   _target_: boxnet.transforms.BoxLabels
-  classes: $@study.plan.labels
+  classes: $@plan.labels
   centre: 0.4
 fine_labels:
   _target_: boxnet.transforms.FineLabels
-  classes: $@study.plan.labels
+  classes: $@plan.labels
   weak: "@rough_labels"
   doubt: 0
   separate: false

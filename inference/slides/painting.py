@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from boxnet.graphsearch import Boundary, paint
+from boxnet.graphsearch import Boundary
 from boxnet.imaging import Image
 from boxnet.imaging.grid import Area, Read, grown, place, within
+from boxnet.inference.painting import paint_layers
 
 LEAST_MARGIN, MOST_MARGIN = 4, 512
 
 
-def painter(image: Image, boundaries: Sequence[Boundary], ids: Sequence[int]) -> Read:
-    """A function that gives any area of what ``paint`` would make of the whole slide."""
+def painter(image: Image, boundaries: Sequence[Boundary], ids: Sequence[int], layers: Sequence[int]) -> Read:
+    """A function that gives any area of what ``paint_layers`` would make of the whole slide."""
     tree = shapely.STRtree([shapely.Polygon(each.rings[0], each.rings[1:]) for each in boundaries])
 
     def draw(area: Area) -> np.ndarray:
@@ -28,6 +29,6 @@ def painter(image: Image, boundaries: Sequence[Boundary], ids: Sequence[int]) ->
         window = grown(area, int(beyond) + LEAST_MARGIN, image.size[::-1])
         origin, shape = place(window)[:2], (len(window[0]), len(window[1]))
         moved = [boundaries[n].moved(lambda ring: ring - origin) for n in near]
-        return paint(moved, [ids[n] for n in near], shape)[within(area, window)]
+        return paint_layers(moved, [ids[n] for n in near], [layers[n] for n in near], shape)[within(area, window)]
 
     return draw

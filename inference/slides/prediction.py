@@ -35,7 +35,7 @@ def predict_slide(results: Results, image: Image, model: Model, made_from: Mappi
             regions.write(tile.area, stitcher.add(tile))
             odds.write(tile.area, _edges_only(tile.odds)[within(tile.area, tile.seen)])
         ids, classes, confidence = stitcher.objects()
-        drawing = _Drawing(image, regions, odds, ids, stitcher.filled(ids) if model.instances.fill_holes else ids)
+        drawing = _Drawing(image, regions, odds, ids, stitcher.filled(ids) if model.plan.fill_holes else ids)
         write_slide(results, image, drawing.draw, classes, confidence, made_from)
 
 

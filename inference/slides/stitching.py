@@ -20,6 +20,7 @@ class Stitcher:
     def __init__(self, rim: int) -> None:
         self._rim, self._count = rim, 1
         self._classes, self._confidence, self._pixels = [np.zeros(1, np.int32)], [np.zeros(1)], [np.zeros(1, int)]
+        self._parents = [np.zeros(1, np.int32)]
         self._same, self._touching = [np.zeros((2, 0), np.int32)], [np.zeros((2, 0), np.int32)]
         self._waiting: dict[tuple[int, int, int], tuple[np.ndarray, np.ndarray]] = {}
 
@@ -30,6 +31,7 @@ class Stitcher:
         gaps, count = label(own == 0, connectivity=1, return_num=True)
         local = np.where(own > 0, own, gaps + len(tile.classes) - 1).astype(np.int32)
         regions, pieces = local + self._count, np.where(tile.pieces > 0, tile.pieces + self._count, 0)
+        self._parents.append(np.pad(np.where(tile.parents > 0, tile.parents + self._count, 0), (0, count)))
         self._count += len(tile.classes) + count
         self._classes.append(np.pad(tile.classes, (0, count)))
         self._confidence.append(np.pad(tile.confidence, (0, count)))
@@ -81,6 +83,12 @@ class Stitcher:
         votes = coo_array((weights, (ids, classes))).tocsr()
         mean = np.bincount(ids, weights * confidence) / np.bincount(ids, weights).clip(1)
         return ids, np.ravel(votes.argmax(axis=1)), mean
+
+    def parents(self, ids: np.ndarray) -> np.ndarray:
+        """For each id, that of the object within which it lies, or 0."""
+        parents = np.zeros(ids.max() + 1, np.int32)
+        np.maximum.at(parents, ids, ids[np.concatenate(self._parents)] * (ids > 0))
+        return parents
 
     def filled(self, ids: np.ndarray) -> np.ndarray:
         """The id of each region, once background that one object encloses has joined that object."""

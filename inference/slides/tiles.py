@@ -1,20 +1,19 @@
 """A slide through the network, in overlapping tiles."""
 
 from copy import copy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 from scipy import ndimage
 
+from boxnet.channels import Prediction, layer_channels
 from boxnet.datasets.tissue import glass_finder
 from boxnet.imaging import Image
-from boxnet.imaging.grid import Area, cut, grown, read_resampled, resample, within
-from boxnet.inference.model import Model
+from boxnet.imaging.grid import Area, cut, grown, resample, within
+from boxnet.inference.model import NOTHING, Model
 from boxnet.networks import TiledInferer
-
-_NOTHING = -10.0  # the log-odds of an object on bare glass
+from boxnet.transforms.preprocessing import preprocess
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +23,10 @@ class Tile:
     Attributes:
         seen: ``area`` and a rim that it shares with its neighbours. ``pieces`` and ``odds`` cover this.
         pieces: numbered from 1. Each is an object or a part of one.
-        odds: the log-odds of object.
+        odds: the log-odds of an object of any layer.
         classes: of each piece; 0 if it is too small or unsure for an object, unless it goes on in another tile.
         confidence: of each piece.
+        parents: of each piece, or 0.
     """
 
     area: Area
@@ -35,6 +35,7 @@ class Tile:
     odds: np.ndarray
     classes: np.ndarray
     confidence: np.ndarray
+    parents: np.ndarray
 
 
 class Tiling:
@@ -48,9 +49,8 @@ class Tiling:
 
     def __init__(self, model: Model, image: Image) -> None:
         self.view, plan = model.view(image), model.plan
-        # Both of these are settled for the whole slide, not tile by tile.
-        self._network, self._instances = copy(model.network), copy(model.instances)
-        self._network.zoom, self._instances.fill_holes = 1.0, False
+        self._model, self._network = model, copy(model.network)
+        self._network.zoom = 1.0  # it is settled for the whole slide, not tile by tile
         inferer = model.network.inferer if isinstance(model.network.inferer, TiledInferer) else TiledInferer()
         self._margin = max(inferer.margin, 64)
         self.shape = self.view.whole().size[::-1]
@@ -59,7 +59,7 @@ class Tiling:
         self._ratios = np.divide(self.shape, self._zoomed)
         self._cuts = [cut(range(length), inferer.tile) for length in self._zoomed]
         self.spans = [[self._working(span, axis) for span in self._cuts[axis]] for axis in (0, 1)]
-        self._glass = glass_finder(image, self.shape, plan, self.view.levels)
+        self._glass = glass_finder(image, self.shape, plan, self.view.own_levels)
 
     def positions(self) -> list[tuple[int, ...]]:
         """The band and the column of every tile, row by row."""
@@ -73,14 +73,16 @@ class Tiling:
         window, seen = (self._working(shown[0], 0), self._working(shown[1], 1)), grown(area, self.rim, self.shape)
         glass, kept = self._glass(window), within(seen, window)
         if glass[kept].all():
-            pieces, odds = (np.broadcast_to(value, glass[kept].shape) for value in (np.int32(0), np.float32(_NOTHING)))
-            return Tile(area, seen, pieces, odds, np.zeros(1, np.int32), np.zeros(1))
+            pieces, odds = (np.broadcast_to(value, glass[kept].shape) for value in (np.int32(0), np.float32(NOTHING)))
+            return Tile(area, seen, pieces, odds, np.zeros(1, np.int32), np.zeros(1), np.zeros(1, np.int32))
         logits = self._logits(shown, window)
-        logits[glass, :2] = _NOTHING  # in every tile, or the edge of a skipped one would show
-        found, odds = self._instances.separate(logits[None]), logits[..., 0]
+        logits[glass] = NOTHING  # in every tile, or the edge of a skipped one would show
+        found, channels = self._model.objects(logits[None], tile=True), np.moveaxis(logits, -1, 0)
+        odds = np.max([Prediction.of(channels[own]).object for own in layer_channels(self.view.plan.layers)], 0)
         scraps, count = ndimage.label((found.ids[0] == 0) & (odds > 0))
         pieces = np.where(scraps > 0, scraps + len(found.classes) - 1, found.ids[0])
-        tables = np.pad(found.classes, (0, count)), np.pad(found.confidence, (0, count))
+        parents = np.zeros_like(found.classes) if found.parents is None else found.parents
+        tables = (np.pad(table, (0, count)) for table in (found.classes, found.confidence, parents))
         return Tile(area, seen, pieces[kept].copy(), odds[kept].copy(), *tables)
 
     def _working(self, span: range, axis: int) -> range:
@@ -88,9 +90,10 @@ class Tiling:
         return range(*(at * self.shape[axis] // self._zoomed[axis] for at in (span.start, span.stop)))
 
     def _logits(self, shown: Area, window: Area) -> np.ndarray:
-        view, read = self.view, partial(read_resampled, self.view.image, self.shape)
-        pixels = resample(lambda part: view.normalise(read(part)), shown, self._ratios, self.shape)
-        logits = self._network(np.tile(pixels, 2 * view.plan.context + 1)[None])[0]
+        def read(part: Area) -> np.ndarray:
+            return preprocess(self._model.preprocessing, self.view, replace(self.view.whole(), part=part))
+
+        logits = self._network(resample(read, shown, self._ratios, self.shape)[None])[0]
 
         def held(part: Area) -> np.ndarray:  # the window's outermost pixels may reach past what was shown
             y, x = ((np.array(a) - b.start).clip(0, len(b) - 1) for a, b in zip(part, shown, strict=True))

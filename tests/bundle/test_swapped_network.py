@@ -1,6 +1,5 @@
 """The first weights of a network that ``network_def`` names."""
 
-import pytest
 import torch
 import yaml
 
@@ -10,7 +9,6 @@ CHANNELS = {"in_channels": "$@study.plan.in_channels", "out_channels": "$@study.
 UNET = {"_target_": "monai.networks.nets.BasicUNet", "spatial_dims": 2, "features": [4] * 6, **CHANNELS}
 
 
-@pytest.mark.xfail(strict=True, reason="the stages must call torch.manual_seed before they build network_def")
 def test_the_seed_decides_them(fit_own, tmp_path):
     (overlay := tmp_path / "swap.yaml").write_text(yaml.safe_dump({"network_def": UNET, "boundary_steps": 0}))
     runs = []

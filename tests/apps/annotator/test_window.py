@@ -159,7 +159,7 @@ def test_volume_slide_review_and_damaged_file(screen, tmp_path):
 
 
 def test_a_run_refines_outlines_and_its_predictions_can_be_accepted(screen, tmp_path):
-    from boxnet.inference.outliner import Outliner
+    from boxnet.inference.refiner import Outliner
     from boxnet.scripts.demo import demo
 
     run, picture, file = tmp_path / "run", tmp_path / "a.png", tmp_path / "clicks/a.json"

@@ -1,6 +1,6 @@
 """What a run tells its user at the end: ``report.html``, ``review.json`` and the figures of held-out images."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from boxnet.datasets.cache import ArrayCache
+from boxnet.annotations import Annotation
 from boxnet.datasets.cases import Case, describe
+from boxnet.datasets.study import Study
 from boxnet.files import write_json
 from boxnet.folder import read_record
-from boxnet.graphsearch import paint
+from boxnet.graphsearch import Boundary
 from boxnet.imaging import display
-from boxnet.inference.boundaries import read_boundaries
 from boxnet.inference.model import Model
+from boxnet.inference.painting import paint_layers
+from boxnet.inference.refiner import Refiner
 from boxnet.ledger import Ledger, staging
 from boxnet.outputs.results import Results
 from boxnet.progress import say, track
@@ -23,22 +25,27 @@ from boxnet.scripts.evaluation import Scores, pool_clicks, score_clicks
 from boxnet.scripts.evaluation.figures import total
 from boxnet.scripts.evaluation.output import headline, report_tables, worst_images
 from boxnet.scripts.report import Figure, Fix, Report, Strip, draw_fix, write_report
+from boxnet.training import Pixels, RunFolder
+from boxnet.training.boundaries import read_boundaries
+from boxnet.training.refine import rough_evidence
 from boxnet.training.review import Entry, ranked
-from boxnet.training.study import Study
 from boxnet.transforms import BoxLabels
+from boxnet.transforms.preprocessing import preprocess
 
 _CURVES = {"rough": "Rough network", "refine": "Boundary network", "fine": "Fine network"}
 _STRIPS = 4
 
 
-def summarise(study: Study, bundle: Path | None = None, device: Any = "auto") -> None:
-    """Report on the masks and, once there is a ``bundle``, on its model."""
-    results, model = Results(study.folder, study.plan.labels), Model.load(bundle, device) if bundle else None
+def summarise(folder: RunFolder, pixels: Pixels, device: Any = "auto", *, with_model: bool) -> None:
+    """Report on the masks and, ``with_model``, on the run's bundle."""
+    study, model = folder.study, Model.load(folder.path, device) if with_model else None
+    results, rough = Results(folder.path, study.plan.labels), Refiner(evidence=rough_evidence(folder, pixels, device))
+    strip = partial(_strip, folder, pixels, rough, model)
     receipts = [results.receipt(case.stem) for case in study.cases]
     review = ranked(entry for receipt in receipts for entry in receipt["review"])
     confidence = [row["confidence"] for case in study.cases for row in results.rows(case.stem)]
     stages = list(_CURVES)[: 3 if model else 2]
-    curves = {_CURVES[stage]: read_record(study.work(stage) / "curve.json").get("curve") for stage in stages}
+    curves = {_CURVES[stage]: read_record(folder.work(stage) / "curve.json").get("curve") for stage in stages}
     shown = [case for case in study.cases if case.annotation.objects]
     report = Report(
         title="Training" if model else "Masks from clicks",
@@ -48,26 +55,24 @@ def summarise(study: Study, bundle: Path | None = None, device: Any = "auto") ->
             Figure("To look at", str(len(review)), "listed below and in review.json"),
         ],
         curves={name: curve for name, curve in curves.items() if curve},
-        strips=(_strip(study, case, model) for case in shown[:: len(shown) // _STRIPS + 1]),
-        fixes=_fixes(study, review),
+        strips=(strip(case) for case in shown[:: len(shown) // _STRIPS + 1]),
+        fixes=_fixes(folder, review),
         review=review,
-        settings={"plan": study.plan.model_dump()} | {stage: _settings(study.stamp(stage)) for stage in stages},
-        seed=study.stamp("rough")["settings"]["seed"],
+        settings={"plan": study.plan.model_dump()} | {stage: _settings(folder.stamp(stage)) for stage in stages},
+        seed=folder.stamp("rough")["settings"].get("seed"),
         fingerprint=study.fingerprint,
     )
-    with staging(study.folder) as staged:
+    with staging(folder.path) as staged:
         write_json(staged / "review.json", review)
         if model:
-            report = _with_held_out(report, study, model, staged)
+            report = _with_held_out(report, study, model, strip, staged)
         write_report(staged / "report.html", report)
-        Ledger(study.folder, ".ledger/report.json").commit(staged, outdated=["evaluation.json"])
+        Ledger(folder.path, ".ledger/report.json").commit(staged, outdated=["evaluation.json"])
     for line in results.failures(case.stem for case in study.cases):
         say(line)
-    if model:
-        study.tell("Done", 1, 1, 1.0)
 
 
-def _with_held_out(report: Report, study: Study, model: Model, staged: Path) -> Report:
+def _with_held_out(report: Report, study: Study, model: Model, strip: Callable[[Case], Strip], staged: Path) -> Report:
     cases = {case.stem: case for case in study.cases if case.stem in study.held_out}
     if not cases:
         return replace(report, notes=["No image was held out, so the model has not been measured."])
@@ -80,7 +85,7 @@ def _with_held_out(report: Report, study: Study, model: Model, staged: Path) -> 
         summary=f"{report.summary} The model is measured on the {len(cases)} that it did not train on.",
         figures=[*figures, *report.figures],
         tables=report_tables(result),
-        worst=(replace(_strip(study, cases[stem], model), caption=text) for stem, text in worst_images(result).items()),
+        worst=(replace(strip(cases[stem]), caption=text) for stem, text in worst_images(result).items()),
     )
 
 
@@ -99,35 +104,43 @@ def _score(study: Study, case: Case, model: Model) -> Scores:
 
 def _settings(stamp: dict[str, Any]) -> dict[str, Any]:
     """A stage's settings, less the wiring that only repeats them."""
-    return {key: value for key, value in stamp["settings"].items() if key != "train"}
+    return {key: value for key, value in stamp["settings"].items() if key not in ("train", "pixels", *_CURVES)}
 
 
-def _strip(study: Study, case: Case, model: Model | None) -> Strip:
+def _strip(folder: RunFolder, pixels: Pixels, rough: Refiner, model: Model | None, case: Case) -> Strip:
     """The stages on an image's busiest plane, at the working size."""
-    number = max(study.numbers[case.stem], key=lambda number: len(study.planes[number][1].owned))
-    plane, found = study.planes[number][1], read_boundaries(study, case.stem)
-    window, annotation = plane.window, plane.annotation
-    label, _, weight = BoxLabels().draw(window.size[::-1], annotation)
-    refined = [found[position].moved(window.inward) for position in plane.positions]
+    study, view = folder.study, folder.study.view(case)
+    plane = max((study.planes[number][1] for number in study.numbers[case.stem]), key=lambda plane: len(plane.owned))
+    window, annotation, found = plane.window, plane.annotation, read_boundaries(folder, case.stem)
+    shown = preprocess(pixels.preprocessing, view, window)
+    label, _, weight = (array[0].T for array in BoxLabels()(shown.T, annotation))
     stages = {"Box labels": np.where(weight > 0, label, -1)}
-    if study.has_rough:
-        stages["Rough mask"] = ArrayCache(study.work("refine") / "evidence.bin")[number][..., 0] > 0
-    stages["Refined mask"] = paint(refined, annotation.instance_ids(), label.shape)
+    if rough.evidence:
+        stages["Rough mask"] = np.max(
+            [(seen.object > 0) * n for n, seen in enumerate(rough.predictions(view, shown), 1) if seen], 0
+        )
+    refined = {n: found[position].moved(window.inward) for n, position in enumerate(plane.positions)}
+    stages["Refined mask"] = _painted(study, annotation, refined, label.shape)
     if model:
-        stages["Prediction"] = model.instances.separate(model.network(study.pixels[number][None])).ids[0]
-    picture = display(case.open().read_window(*window.place, index=window.index, size=window.size))
+        stages["Prediction"] = model.objects(model.logits(view, [window])).ids[0]
+    picture = display(view.image.read_window(*window.place, index=window.index, size=window.size))
     return Strip(case.stem, picture, annotation.objects, stages, f"slice {window.index}" if case.depth > 1 else "")
 
 
-def _fixes(study: Study, review: list[Entry]) -> Iterator[Fix]:
-    cases = {case.stem: case for case in study.cases}
+def _fixes(folder: RunFolder, review: list[Entry]) -> Iterator[Fix]:
+    cases = {case.stem: case for case in folder.study.cases}
+
+    def ids(case: Case, index: int, left: int, top: int, width: int, height: int) -> np.ndarray:
+        found = read_boundaries(folder, case.stem)
+        moved = {n: found[n].moved(lambda ring: ring - (left, top)) for n in case.annotation.objects_on(index)}
+        return _painted(folder.study, case.annotation, moved, (height, width))
+
     for entry in review:
         case = cases[entry["image"]]
-        yield draw_fix(entry, case.open(), case.annotation, partial(_painted, study, case, entry["slice"]))
+        yield draw_fix(entry, case.open(), case.annotation, partial(ids, case, entry["slice"]))
 
 
-def _painted(study: Study, case: Case, index: int, left: int, top: int, width: int, height: int) -> np.ndarray:
-    found = read_boundaries(study, case.stem)
-    ids, here = case.annotation.instance_ids(), case.annotation.objects_on(index)
-    moved = [found[n].moved(lambda ring: ring - (left, top)) for n in here]
-    return paint(moved, [ids[n] for n in here], (height, width))
+def _painted(study: Study, annotation: Annotation, found: dict[int, Boundary], shape: Sequence[int]) -> np.ndarray:
+    """The mask of the shapes whose positions are the keys of ``found``."""
+    ids, layers = annotation.instance_ids(), [study.plan.layer(annotation.objects[n].label) for n in found]
+    return paint_layers(list(found.values()), [ids[n] for n in found], layers, tuple(shape))

@@ -1,0 +1,90 @@
+"""The annotated images that the stages of one run share."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from boxnet.datasets.cases import Case, has_background, load_cases
+from boxnet.datasets.plan import Plan
+from boxnet.datasets.planes import Plane, cut_planes
+from boxnet.datasets.planning import derive_plan
+from boxnet.datasets.split import held_out
+from boxnet.datasets.view import View
+from boxnet.folder import digest
+from boxnet.imaging import MaskKind
+from boxnet.settings import as_path, as_spacing
+
+
+class Study:
+    """Images with their clicks or masks, checked and planned for on first use.
+
+    >>> Study(images="images", clicks="clicks").plan.labels  # doctest: +SKIP
+    ['gland']
+
+    Args:
+        spacing: millimetres a pixel, where a file lacks it.
+        holdout: "auto", "none", or a file that lists the images to measure on.
+        patient: a regular expression that finds the patient in a file name.
+        rescale: whether the networks see objects at a standard size.
+        classes: the labels of classes 1, 2 and so on in an earlier run. They keep their numbers.
+    """
+
+    def __init__(
+        self,
+        *,
+        images: Any,
+        clicks: Any = None,
+        masks: Any = None,
+        mask_kind: MaskKind | None = None,
+        spacing: Any = None,
+        holdout: Any = "auto",
+        patient: Any = None,
+        rescale: bool = True,
+        classes: Sequence[str] = (),
+    ) -> None:
+        self.images = as_path(images)
+        self.clicks, self.masks = (None if path is None else as_path(path) for path in (clicks, masks))
+        self.mask_kind, self.spacing, self.rescale, self._classes = mask_kind, as_spacing(spacing), rescale, classes
+        self._holdout = str(holdout or "none"), str(patient) if patient else None
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """The annotated images."""
+        return load_cases(self.images, self.clicks, masks=self.masks, mask_kind=self.mask_kind, spacing=self.spacing)
+
+    @cached_property
+    def plan(self) -> Plan:
+        """The settings that follow from them."""
+        return derive_plan(self.cases, rescale=self.rescale, earlier=self._classes)
+
+    @cached_property
+    def held_out(self) -> set[str]:
+        """The stems of the images that neither the rough nor the fine network trains on."""
+        return held_out(self.cases, *self._holdout)
+
+    @cached_property
+    def has_background(self) -> bool:
+        """Whether some space is known to be empty. With none, a network would see objects everywhere."""
+        return has_background(self.cases)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the images and their annotation."""
+        return digest([(case.stem, case.digest) for case in self.cases])
+
+    def view(self, case: Case) -> View:
+        """An image as the networks see it."""
+        return View(case.open(), self.plan)
+
+    @cached_property
+    def planes(self) -> list[tuple[Case, Plane]]:
+        """Every plane, image by image. A cache holds an array for each, in this order."""
+        return [(case, plane) for case in self.cases for plane in cut_planes(self.view(case), case.annotation)]
+
+    @cached_property
+    def numbers(self) -> dict[str, list[int]]:
+        """The positions in ``planes`` of each image's planes, by stem."""
+        numbers: dict[str, list[int]] = {case.stem: [] for case in self.cases}
+        for number, (case, _) in enumerate(self.planes):
+            numbers[case.stem].append(number)
+        return numbers

@@ -1,0 +1,64 @@
+"""From the boundaries of an image's shapes to its masks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from boxnet.annotations import Annotation
+from boxnet.annotations.nesting import enclosing
+from boxnet.datasets.plan import Plan
+from boxnet.graphsearch import Boundary, paint
+from boxnet.graphsearch.slices import Section
+
+
+def object_tables(annotation: Annotation, boundaries: Sequence[Boundary], plan: Plan) -> dict[str, np.ndarray]:
+    """The "classes", "confidence" and "parents" of the ids. An object is as doubtful as its worst part."""
+    shapes, ids = annotation.objects, np.array(annotation.instance_ids(), int)
+    count = ids.max(initial=0) + 1
+    classes, parents, confidence = np.zeros(count, np.int32), np.zeros(count, np.int32), np.ones(count)
+    classes[ids] = [plan.number(shape.label) for shape in shapes]
+    np.minimum.at(confidence, ids, [boundary.confidence for boundary in boundaries])
+    by_slice, votes = defaultdict(list), defaultdict[int, list[int]](list)
+    for position, shape in enumerate(shapes):
+        by_slice[shape.index].append(position)
+    for positions in by_slice.values():
+        outer_of = enclosing([boundaries[n].rings[0] for n in positions], classes[ids[positions]].tolist())
+        for inner, position in enumerate(positions):
+            votes[ids[position]].append(ids[positions[outer_of[inner]]] if inner in outer_of else 0)
+    for number, outers in votes.items():
+        parents[number] = max(sorted(outers, reverse=True), key=outers.count)
+    return {"classes": classes, "confidence": confidence, "parents": parents}
+
+
+def paint_layers(
+    boundaries: Sequence[Boundary], ids: Sequence[int], layers: Sequence[float], shape: tuple[int, ...]
+) -> np.ndarray:
+    """``paint``, with the objects of a higher layer on top of all those of a lower one."""
+    mask = np.zeros(shape, np.int32)
+    for layer in sorted(set(layers)):
+        own = [n for n, each in enumerate(layers) if each == layer]
+        painted = paint([boundaries[n] for n in own], [ids[n] for n in own], shape)
+        np.copyto(mask, painted, where=painted > 0)
+    return mask
+
+
+def paint_volume(
+    shape: tuple[int, int, int],
+    annotation: Annotation,
+    boundaries: Sequence[Boundary],
+    estimated: Sequence[Section],
+    plan: Plan,
+) -> np.ndarray:
+    """The ids of a 2D image or a volume, as (slices, rows, columns). In each layer, clicks overrule estimates."""
+    by_slice, layer_of = defaultdict(list), {}
+    for item, boundary, number in zip(annotation.objects, boundaries, annotation.instance_ids(), strict=True):
+        layer_of[number] = plan.layer(item.label)
+        by_slice[item.index].append((boundary, number, layer_of[number] + 0.5))
+    for index, number, boundary in estimated:
+        by_slice[index].append((boundary, number, layer_of[number]))
+    ids = np.zeros(shape, np.int32)
+    for index, entries in by_slice.items():
+        own_boundaries, numbers, layers = zip(*entries, strict=True)
+        ids[index] = paint_layers(own_boundaries, numbers, layers, shape[1:])
+    return ids

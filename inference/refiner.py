@@ -1,0 +1,192 @@
+"""From clicks to masks: the one refiner that ``label``, the annotator and the server all call."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import cv2
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from boxnet.annotations import Annotation, Shape, class_order
+from boxnet.annotations.linking import link_slices
+from boxnet.channels import Prediction, layer_channels
+from boxnet.datasets.plan import Plan
+from boxnet.datasets.planes import Plane, cut_planes, make_plane
+from boxnet.datasets.view import View
+from boxnet.graphsearch import Boundary, GraphSearch, LearnedCost
+from boxnet.graphsearch.geometry import sample
+from boxnet.graphsearch.medial import load_itk
+from boxnet.graphsearch.slices import Odds, estimate_sections
+from boxnet.imaging import Image, Instances
+from boxnet.inference.painting import object_tables, paint_volume
+
+if TYPE_CHECKING:
+    from boxnet.inference.model import Model
+    from boxnet.transforms.preprocessing import Pipeline
+
+type Evidence = Callable[[View, np.ndarray], np.ndarray]
+"""From a view and one plane's pixels to a network's logits there, as (rows, columns, channels)."""
+
+CONTEXT = 32  # working pixels that the network sees round one object
+
+
+class Searched(NamedTuple):
+    """One layer of a plane, what the network sees of that layer, and the boundaries of the plane's own objects."""
+
+    plane: Plane
+    prediction: Prediction | None
+    boundaries: list[Boundary]
+
+
+class Refiner:
+    """Finds the boundaries of clicked objects. With no ``search`` they are the outlines, and no network is loaded.
+
+    Args:
+        preprocessing: shows the search and the networks an image.
+        evidence: the rough network, or a later one. None leaves it out.
+        locator: the boundary network, from strips to (strips, layers, along). None leaves it out.
+    """
+
+    def __init__(
+        self,
+        *,
+        plan: Plan | None = None,
+        search: GraphSearch | None = None,
+        preprocessing: Pipeline | None = None,
+        evidence: Evidence | None = None,
+        locator: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> None:
+        self.plan, self.search, self.evidence = plan, search, evidence
+        if plan and search:
+            from boxnet.transforms import Refine
+            from boxnet.transforms.preprocessing import default_preprocessing, preprocess
+
+            self._pixels = partial(preprocess, preprocessing or default_preprocessing(plan))
+            searches = (_with_locator(search, locator, layer) for layer in range(len(plan.layers)))
+            self._refine = [Refine(search=each, typical=plan.typical) for each in searches]
+
+    def outline(self, image: Image, shape: Shape, neighbours: Iterable[Shape] = ()) -> list[np.ndarray]:
+        """One shape's rings of (x, y). ``neighbours`` may be all the shapes of its slice."""
+        if not (self.plan and self.search) or shape.polygon is not None:
+            return shape.outline()
+        view = View(image, self.plan)
+        window = view.around(shape.tilted_box.corners, CONTEXT, shape.index)
+        middle = (window.left + window.width / 2, window.top + window.height / 2)
+        reach = max(window.width, window.height)
+        near = [
+            other
+            for other in neighbours
+            if np.hypot(*(other.tilted_box.centre - middle)) < reach + other.tilted_box.diameter and other != shape
+        ]
+        layers = self._search(view, make_plane(window, dict(enumerate([shape, *near])), [0]))
+        return [window.outward(ring) for layer in layers for each in layer.boundaries for ring in each.rings]
+
+    def boundaries(
+        self, image: Image, annotation: Annotation, watch: Callable[[Searched], object] | None = None
+    ) -> list[Boundary]:
+        """The boundary of each shape, in the image's coordinates. ``watch`` is shown each layer of each plane."""
+        found = [Boundary.outline(shape) for shape in annotation.objects]
+        if self.plan and self.search:
+            view = View(image, self.plan)
+            for searched in (each for plane in cut_planes(view, annotation) for each in self._search(view, plane)):
+                plane = searched.plane
+                for n, boundary in zip(plane.owned, searched.boundaries, strict=True):
+                    if not boundary.exact:
+                        found[plane.positions[n]] = boundary.moved(plane.window.outward)
+                if watch:
+                    watch(searched)
+        return found
+
+    def masks(self, image: Image, annotation: Annotation, boundaries: Sequence[Boundary] | None = None) -> Instances:
+        """Every object of a 2D image or volume, also on the slices between and beyond those that were clicked.
+
+        Classes have the plan's numbers, if it knows them all; or else they count from 1 in alphabetical order.
+        """
+        boundaries = self.boundaries(image, annotation) if boundaries is None else boundaries
+        labels = class_order(shape.label for shape in annotation.objects)
+        is_known = self.plan and set(labels) <= set(self.plan.labels)
+        plan = self.plan if self.plan and is_known else Plan(labels=labels or ["object"], colours=1)
+        shape, sections, open_ended = (image.depth, image.height, image.width), [], set[int]()
+        if image.is_volume:
+            step = image.spacing[2] / min(image.spacing[:2]) if image.spacing else 1
+            step = step if math.isfinite(step) else 1
+            annotation, odds = link_slices(annotation, step), self._odds(View(image, plan)) if is_known else None
+            sections, open_ended = estimate_sections(annotation, boundaries, shape, step, odds)
+        tables = object_tables(annotation, boundaries, plan)
+        tables["open_ended"] = np.isin(np.arange(len(tables["classes"])), list(open_ended))
+        return Instances(paint_volume(shape, annotation, boundaries, sections, plan), **tables)
+
+    def predictions(self, view: View, pixels: np.ndarray) -> list[Prediction | None]:
+        """What the network sees of each layer in a plane."""
+        if not self.evidence:
+            return [None] * len(view.plan.layers)
+        logits = np.moveaxis(self.evidence(view, pixels), -1, 0)
+        return [Prediction.of(logits[channels]) for channels in layer_channels(view.plan.layers)]
+
+    def _search(self, view: View, plane: Plane) -> Iterator[Searched]:
+        pixels = self._pixels(view, plane.window)
+        for refine, layer, seen in zip(
+            self._refine, plane.layers(view.plan), self.predictions(view, pixels), strict=True
+        ):
+            logits = None if seen is None else np.stack([seen.object.T, seen.core.T])
+            found = refine(pixels.T, layer.annotation, logits, pixel=plane.window.pixel, only=layer.owned)
+            yield Searched(layer, seen, found)
+
+    def _odds(self, view: View) -> Odds | None:
+        plan = view.plan
+
+        @lru_cache(1)
+        def seen_on(index: int) -> list[Any]:
+            return self.predictions(view, self._pixels(view, view.whole(index)))
+
+        def odds(index: int, label: str, points: np.ndarray) -> np.ndarray:
+            layer, seen = plan.layers[plan.layer(label)], seen_on(index)[plan.layer(label)]
+            chance = expit(seen.object) * softmax(seen.classes, 0)[layer.index(plan.number(label))]
+            return sample(logit(chance.clip(1e-4, 1 - 1e-4)), view.whole().inward(points), cv2.BORDER_REPLICATE)
+
+        return odds if self.evidence else None
+
+
+class Outliner(Refiner):
+    """The refiner of a trained model, with the search that its run used; with no RUN, outlines from the clicks alone.
+
+    With a RUN, or a ``Model`` loaded from one, construction loads PyTorch and ITK, which takes seconds.
+
+    >>> rings = Outliner("run").outline(open_image(Path("a.png")), shape)  # doctest: +SKIP
+    """
+
+    def __init__(self, run: str | Path | Model | None = None, device: Any = "auto") -> None:
+        self.model = None
+        if run is None:
+            super().__init__()
+            return
+        from boxnet.configs import build
+        from boxnet.files import read_json
+        from boxnet.inference.model import Model
+        from boxnet.networks import BoundaryNet, Runner
+        from boxnet.networks.weights import load_weights
+
+        self.model = model = run if isinstance(run, Model) else Model.load(run, device)
+        plan, weights, locator = model.plan, model.weights.with_name("boundary.pt"), None
+        if weights.exists():
+            network = BoundaryNet(in_channels=plan.in_channels, layers=len(plan.layers))
+            locator = Runner(load_weights(network, weights), model.device)
+        stored = weights.parents[1] / "configs/search.json"
+        search = build(read_json(stored), "search", plan) if stored.exists() else GraphSearch(cost=LearnedCost())
+        super().__init__(
+            plan=plan, search=search, preprocessing=model.preprocessing, evidence=model.evidence, locator=locator
+        )
+        load_itk()
+
+
+def _with_locator(search: GraphSearch, locator: Callable[[np.ndarray], np.ndarray] | None, layer: int) -> GraphSearch:
+    if not (locator and isinstance(search.cost, LearnedCost)):
+        return search
+    cost = copy(search.cost)
+    cost.locator = lambda strips: locator(strips)[:, layer]
+    return replace(search, cost=cost)
