@@ -18,21 +18,23 @@ STRIP_ACROSS = (np.arange(16) - 7.5) * 1.25
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """One object's columns, in order round it.
+    """One object's columns, and which of them are neighbours: a ring in 2D, or a mesh in 3D.
 
     Attributes:
-        feet: (columns, 2), on the starting boundary.
-        strides: (columns, 2), from one node to the next, pointing outwards.
+        feet: (columns, dimensions), on the starting boundary.
+        strides: (columns, dimensions), from one node to the next, pointing outwards.
         allowed: (columns, nodes), whether a node lies short of the medial axis.
+        pairs: (pairs, 2), the positions of neighbouring columns. Each pair is listed once.
     """
 
     feet: np.ndarray
     strides: np.ndarray
     allowed: np.ndarray
+    pairs: np.ndarray
 
     @classmethod
     def along(cls, start: np.ndarray, prior: Prior, neighbours: Sequence[np.ndarray] = ()) -> Columns:
-        """Columns across the ring ``start`` that neither cross nor enter the rings of ``neighbours``."""
+        """Columns in order round the ring ``start``, which neither cross nor enter the rings of ``neighbours``."""
         count = int(np.clip(perimeter(start) / prior.step / COLUMN_SPACING, 16, 1000))
         feet = smooth(resample(start, 4 * count), 3)[::4]
         strides = outward_normals(smooth(feet, 1.5)) * prior.step
@@ -41,16 +43,22 @@ class Columns:
         for ring in neighbours:
             others |= prior.fill([ring])
         distances = [prior.at(signed_distance(mask), nodes) for mask in (own, others & ~own)]
-        return cls(feet, strides, _uncrossed(feet, strides, before_medial_axis(distances[0], distances[1], OFFSETS)))
+        allowed = _uncrossed(feet, strides, before_medial_axis(distances[0], distances[1], OFFSETS))
+        return cls(feet, strides, allowed, ring_pairs(count))
 
     @property
     def nodes(self) -> np.ndarray:
-        """(columns, nodes, 2)."""
+        """(columns, nodes, dimensions)."""
         return self.feet[:, None] + self.strides[:, None] * OFFSETS[:, None]
 
-    def ring(self, positions: np.ndarray) -> np.ndarray:
-        """The boundary through one node, perhaps a fractional one, of each column."""
+    def points(self, positions: np.ndarray) -> np.ndarray:
+        """The point at one node, perhaps a fractional one, of each column."""
         return self.feet + self.strides * (OFFSETS[0] + positions[:, None])
+
+
+def ring_pairs(count: int) -> np.ndarray:
+    """Each of ``count`` columns with the next, and the last with the first."""
+    return (np.arange(count)[:, None] + (0, 1)) % count
 
 
 def _uncrossed(feet: np.ndarray, strides: np.ndarray, allowed: np.ndarray) -> np.ndarray:

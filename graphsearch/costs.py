@@ -15,7 +15,31 @@ from boxnet.graphsearch.prior import OUTLINE_ERROR, Prior
 # (strips, along, across, channels) of pixels to (strips, along) logits of where the boundary crosses.
 type Locator = Callable[[np.ndarray], np.ndarray]
 
+GRADIENT_GAIN = 10.0  # what a column's strongest gradient is worth, on average
+
+# The vote for a starting boundary, in log-odds of object.
+OUTLINE_VOTE = 1.2  # what the outline adds from one standard deviation away, besides its heavy-tailed penalty
+MOST_OUTLINE_VOTE = 2.0  # deep inside the outline, so that the rough network can still open a bay there
+NEIGHBOUR_VOTE = 0.7  # against a pixel, for each standard deviation that it reaches into a neighbour's outline
+NEIGHBOUR_DEPTH = 4.0  # standard deviations, after which that vote grows no more
+CORE_VOTE = 0.6  # the weight of the core's log-odds, which only ever count against a pixel
+CORE_RANGE = (-4.0, -1.0)  # of those log-odds: lower ones count no more, and higher ones not at all
+BOX_VOTE = 3.0  # the fall in the highest possible vote, for each sample beyond the box
+UPSAMPLING = 3  # of the votes, before their contours are traced
+
+# A node's cost.
+INWARD_SHIFT = 0.2  # of the outline's standard deviation between clicks: how far inside it a boundary is expected
+OUTWARD_SPREAD = 0.7  # the standard deviation outside the outline, as a share of that inside
+REGION_SCALE = 0.18  # of the log-odds summed along a column, whose nodes are far from independent
+LOCATOR_BLUR = 1.5  # nodes: the standard deviation of the blur on the boundary network's probabilities
+LOCATOR_FLOOR = 0.002  # added to those probabilities
+
+# Correcting the rough network for one object.
 SURE = 4.0  # log-odds beyond which the rough network is not believed any more firmly
+CLICK_REACH = 0.4  # of the object's size: the standard deviation of the area in which a click corrects the network
+CLICK_CORRECTION = 0.95  # the share of the network's error at a click that is taken away
+CLICK_FADING = 0.1  # the nearness to clicks at which that correction is halved
+BAY_DISCOUNT = 0.6  # of the object's own log-odds: what is taken away far from all clicks
 
 
 class Cost(Protocol):
@@ -36,7 +60,7 @@ class GradientCost:
 
     def __call__(self, prior: Prior, columns: Columns) -> np.ndarray:
         strength = np.linalg.norm(np.gradient(sample(prior.scene.image, columns.nodes), axis=1), axis=-1)
-        return -10 * strength / (strength.max(1).mean() + 1e-9)
+        return -GRADIENT_GAIN * strength / (strength.max(1).mean() + 1e-9)
 
 
 class LearnedCost:
@@ -58,29 +82,30 @@ class LearnedCost:
         points = prior.grid
         gaps = prior.gaps(points)
         z = prior.distance(points) / prior.spread(gaps)
-        odds = np.minimum(np.sign(z) * (_heavy_tailed(z) + 1.2 * np.minimum(np.abs(z), 1)), 2)
+        odds = np.minimum(np.sign(z) * (_heavy_tailed(z) + OUTLINE_VOTE * np.minimum(np.abs(z), 1)), MOST_OUTLINE_VOTE)
         for other in neighbours:
-            odds -= 0.7 * (other.distance(points) / (OUTLINE_ERROR * other.box.diameter) + 1).clip(0, 4)
+            reach = other.distance(points) / (OUTLINE_ERROR * other.box.diameter) + 1
+            odds -= NEIGHBOUR_VOTE * reach.clip(0, NEIGHBOUR_DEPTH)
         inside, core = region_odds(prior, points, gaps)
-        odds += self.region_weight * (inside + 0.6 * (core + 1).clip(-3, 0))
-        odds = np.minimum(odds, 1 - 3 * prior.box.excess(points) / prior.step)
-        fine = cv2.resize(odds.astype(np.float32), None, fx=3, fy=3)
-        return [prior.from_grid((ring - 1) / 3) for ring in contours(fine > 0)]
+        odds += self.region_weight * (inside + CORE_VOTE * (core.clip(*CORE_RANGE) - CORE_RANGE[1]))
+        odds = np.minimum(odds, 1 - BOX_VOTE * prior.box.excess(points) / prior.step)
+        fine = cv2.resize(odds.astype(np.float32), None, fx=UPSAMPLING, fy=UPSAMPLING)
+        return [prior.from_grid((ring - (UPSAMPLING - 1) / 2) / UPSAMPLING) for ring in contours(fine > 0)]
 
     def __call__(self, prior: Prior, columns: Columns) -> np.ndarray:
         nodes = columns.nodes
         gaps, inset = prior.gaps(nodes), prior.scene.inset(nodes) / prior.step
         spread = prior.spread(gaps)
         # Objects fall short of their outline more often, and by more, than they pass it.
-        z = (prior.distance(nodes) - 0.2 * (spread - spread.min())) / np.hypot(spread, prior.step / 2)
-        cost = _heavy_tailed(np.where(z < 0, z / 0.7, z))
+        z = (prior.distance(nodes) - INWARD_SHIFT * (spread - spread.min())) / np.hypot(spread, prior.step / 2)
+        cost = _heavy_tailed(np.where(z < 0, z / OUTWARD_SPREAD, z))
         inside = np.where(inset < 0, 0, region_odds(prior, nodes, gaps)[0])
-        cost -= 0.18 * self.region_weight * (inside.cumsum(1) - inside / 2)
+        cost -= REGION_SCALE * self.region_weight * (inside.cumsum(1) - inside / 2)
         if self.locator is not None:
             logits = self.locator(sample(prior.scene.image, strip_points(columns.feet, columns.strides)))
             # Blurred and given a floor: the network is surer on its training points than it should be between them.
-            chance = gaussian_filter1d(softmax(logits[:, np.isin(STRIP_ALONG, OFFSETS)], axis=1), 1.5)
-            surprise = -np.log(chance + 0.002)
+            chance = gaussian_filter1d(softmax(logits[:, np.isin(STRIP_ALONG, OFFSETS)], axis=1), LOCATOR_BLUR)
+            surprise = -np.log(chance + LOCATOR_FLOOR)
             # The image's edge ends an object as well as any boundary does.
             cost += self.boundary_weight * np.where(inset < 1, surprise.min(1, keepdims=True), surprise)
         return cost
@@ -98,10 +123,10 @@ def region_odds(prior: Prior, points: np.ndarray, gaps: np.ndarray) -> tuple[np.
     inside, core = np.moveaxis(sample(evidence, points), -1, 0)
     if prior.shape.box is None and len(prior.points):  # a plain box has its points from these same odds
         errors = sample(evidence, prior.points)[:, 0].clip(-SURE, SURE)
-        nearness = np.exp(-0.5 * (gaps / (0.4 * prior.box.diameter)) ** 2)
-        inside = inside - 0.95 * np.tensordot(errors, nearness, 1) / (nearness.sum(0) + 0.1)
+        nearness = np.exp(-0.5 * (gaps / (CLICK_REACH * prior.box.diameter)) ** 2)
+        inside = inside - CLICK_CORRECTION * np.tensordot(errors, nearness, 1) / (nearness.sum(0) + CLICK_FADING)
     away = np.minimum(gaps.min(0, initial=np.inf) / prior.scene.typical, 1) ** 2
-    return (inside - 0.6 * prior.strength * away).clip(-SURE, SURE), core
+    return (inside - BAY_DISCOUNT * prior.strength * away).clip(-SURE, SURE), core
 
 
 def _heavy_tailed(z: np.ndarray) -> np.ndarray:

@@ -17,7 +17,9 @@ from boxnet.graphsearch.scene import Scene
 from boxnet.graphsearch.solver import optimal_boundary
 from boxnet.graphsearch.trust import click_misfit, confidence
 
-FORBIDDEN = 30.0
+FORBIDDEN = 30.0  # the cost of a node that breaks a constraint
+SHARPNESS = 1.5  # multiplies a column's costs before they become probabilities
+SMOOTHING = 0.8  # columns: the standard deviation of the blur along the finished ring
 # A click on the edge of the outermost pixel lies this far, in source pixels, outside a curve that holds that pixel's
 # centre and not the next one's, averaged over directions.
 PIXEL_CORNER = 0.11
@@ -27,7 +29,13 @@ PIXEL_CORNER = 0.11
 class GraphSearch:
     """Finds each object's boundary.
 
-    >>> boundaries = GraphSearch(cost=GradientCost())(Scene(image, typical=40, evidence=log_odds), shapes)
+    >>> from boxnet.graphsearch import GradientCost, paint
+    >>> disc = np.hypot(*np.mgrid[-20:21, -20:21]) < 10.5
+    >>> scene = Scene(disc[..., None].astype(np.float32), typical=21)
+    >>> shape = Shape(clicks=[[9.5, 20], [30.5, 20], [20, 9.5], [20, 30.5]])
+    >>> mask = paint(GraphSearch(cost=GradientCost())(scene, [shape]), [1], disc.shape)
+    >>> bool((mask == disc).mean() > 0.98)
+    True
 
     Attributes:
         cost: such as ``LearnedCost`` or ``GradientCost``.
@@ -66,6 +74,16 @@ class GraphSearch:
             found.append(replace(boundary, misfit=click_misfit(prior, [objects[other] for other in near[n]])))
         return found
 
+    def positions(self, cost: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Where the boundary crosses each column of any graph, in nodes.
+
+        That is the column's mean, given its neighbours' optimal nodes. It falls between nodes and hedges between edges.
+        """
+        chosen = optimal_boundary(cost, pairs, self.max_step, self.stiffness)
+        nodes, squared_steps = np.arange(cost.shape[1]), np.zeros(cost.shape)
+        np.add.at(squared_steps, pairs, (nodes - chosen[pairs[:, ::-1], None]) ** 2.0)
+        return softmax(-SHARPNESS * (cost + self.stiffness * squared_steps), axis=1) @ nodes
+
     def _start(self, prior: Prior, near: Sequence[Prior]) -> np.ndarray | None:
         if prior.exact:
             return None
@@ -75,13 +93,8 @@ class GraphSearch:
     def _search(self, prior: Prior, start: np.ndarray, near: Sequence[np.ndarray]) -> Boundary:
         columns = Columns.along(start, prior, near)
         cost = self.cost(prior, columns) + self._constraints(prior, columns)
-        chosen = optimal_boundary(cost, self.max_step, self.stiffness)
-        # The mean of each column, given its neighbours' nodes, falls between nodes and hedges between two edges.
-        nodes = np.arange(cost.shape[1])
-        steps = np.abs([nodes - np.roll(chosen, shift)[:, None] for shift in (1, -1)])
-        chance = softmax(-1.5 * (cost + self.stiffness * (steps**2).sum(0)), axis=1)
-        positions = smooth(chance @ nodes, 0.8)
-        ring = self._within_limits(prior, columns.ring(positions - PIXEL_CORNER * prior.scene.pixel / prior.step))
+        positions = smooth(self.positions(cost, columns.pairs), SMOOTHING)
+        ring = self._within_limits(prior, columns.points(positions - PIXEL_CORNER * prior.scene.pixel / prior.step))
         return Boundary([ring], confidence(prior, ring))
 
     def _constraints(self, prior: Prior, columns: Columns) -> np.ndarray:

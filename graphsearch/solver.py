@@ -1,16 +1,17 @@
-"""The optimal closed boundary, by minimum cut. The only module that imports PyMaxflow, which is GPL."""
+"""The optimal boundary, by minimum cut. The only module that imports PyMaxflow, which is GPL."""
 
 import numpy as np
 
 
-def optimal_boundary(cost: np.ndarray, max_step: int, stiffness: float = 0.0) -> np.ndarray:
-    """Choose one node in each column of ``cost`` (columns, nodes), with the last column next to the first.
+def optimal_boundary(cost: np.ndarray, pairs: np.ndarray, max_step: int, stiffness: float = 0.0) -> np.ndarray:
+    """Choose one node in each column of ``cost`` (columns, nodes). Each row of ``pairs`` is two neighbouring columns.
 
     The choice minimises the sum of the nodes' costs plus ``stiffness`` times each squared step between neighbouring
     columns, and no step exceeds ``max_step`` nodes. Costs must be finite. This is the closed-set graph of Li et al.
     (2006), with Ishikawa's (2003) edges for the convex penalty.
 
-    >>> optimal_boundary(np.array([[0.0, 1, 9], [9, 1, 0], [0, 1, 9]]), max_step=1)
+    >>> ring = np.array([[0, 1], [1, 2], [2, 0]])
+    >>> optimal_boundary(np.array([[0.0, 1, 9], [9, 1, 0], [0, 1, 9]]), ring, max_step=1)
     array([0, 1, 0])
     """
     import maxflow
@@ -19,11 +20,11 @@ def optimal_boundary(cost: np.ndarray, max_step: int, stiffness: float = 0.0) ->
     if depth == 1:
         return np.zeros(columns, int)
     # Graph node (i, k) stays with the source if column i's boundary lies beyond its node k.
-    graph = maxflow.GraphFloat(cost.size, cost.size * (2 * max_step + 2))
+    graph = maxflow.GraphFloat(cost.size, cost.size + len(pairs) * depth * (2 * max_step + 1))
     nodes = graph.add_grid_nodes((columns, depth - 1))
     rise = np.diff(cost, axis=1).astype(float)
     uncut = np.abs(rise).sum() + 1.0
-    following = np.roll(nodes, -1, 0)
+    first, second = nodes[pairs.T]
 
     def join(tails: np.ndarray, heads: np.ndarray, capacity: float, back: float = 0.0) -> None:
         if capacity and tails.size:
@@ -32,10 +33,10 @@ def optimal_boundary(cost: np.ndarray, max_step: int, stiffness: float = 0.0) ->
     graph.add_grid_tedges(nodes, np.maximum(-rise, 0), np.maximum(rise, 0))
     join(nodes[:, 1:], nodes[:, :-1], uncut)
     level = stiffness if max_step else uncut
-    join(nodes, following, level, level)
+    join(first, second, level, level)
     for step in range(1, max_step + 1):
         capacity = uncut if step == max_step else 2 * stiffness
-        join(nodes[:, step:], following[:, :-step], capacity)
-        join(following[:, step:], nodes[:, :-step], capacity)
+        join(first[:, step:], second[:, :-step], capacity)
+        join(second[:, step:], first[:, :-step], capacity)
     graph.maxflow()
     return (~graph.get_grid_segments(nodes)).sum(1)

@@ -47,6 +47,20 @@ def test_columns_point_outwards_along_the_normals_and_run_freely_where_there_is_
     assert columns.allowed.mean() > 0.6
 
 
+def test_neighbouring_columns_make_one_closed_ring(lay, ellipse):
+    columns, step = lay(ellipse(60, 45, 25, 25))
+    assert set(np.bincount(columns.pairs.ravel(), minlength=len(columns.feet))) == {2}
+    gaps = np.linalg.norm(np.diff(columns.feet[columns.pairs], axis=1), axis=-1)
+    assert gaps == pytest.approx(2.5 * step, rel=0.15)
+
+
+def test_columns_in_three_dimensions_give_nodes_and_points():
+    outwards = np.eye(3)
+    columns = Columns(20 * outwards, 2 * outwards, np.ones((3, 28), bool), np.array([[0, 1], [1, 2], [0, 2]]))
+    assert columns.nodes[:, -1].tolist() == (47 * outwards).tolist()
+    assert columns.points(np.array([13.5, 14, 12])).tolist() == np.diag([20, 21, 17]).tolist()
+
+
 def test_columns_stop_half_way_to_a_neighbour(lay, ellipse):
     own, other = ellipse(40, 45, 25, 25), ellipse(92, 45, 25, 30)
     near = shapely.Polygon(contours(other)[0])

@@ -1,16 +1,27 @@
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from boxnet.graphsearch import GradientCost, GraphSearch
+from boxnet.graphsearch.columns import ring_pairs
 from boxnet.graphsearch.solver import optimal_boundary
 
+GRAPHS = {
+    "ring": ring_pairs(6),
+    "octahedron": np.array([pair for pair in combinations(range(6), 2) if sum(pair) != 5]),
+    "star and a lone column": np.array([[0, 1], [2, 0], [0, 3], [4, 0]]),
+    "no neighbours": np.zeros((0, 2), int),
+}
 
-def total(cost, nodes, max_step, stiffness):
-    steps = np.abs(nodes - np.roll(nodes, 1))
-    return cost[np.arange(len(cost)), nodes].sum() + stiffness * (steps**2).sum() if steps.max() <= max_step else np.inf
+
+def total(cost, pairs, nodes, max_step, stiffness):
+    """What a boundary costs, or each row of several."""
+    steps = np.abs(nodes[..., pairs[:, 0]] - nodes[..., pairs[:, 1]])
+    penalties = np.where(steps <= max_step, stiffness * steps**2, np.inf)
+    return cost[np.arange(len(cost)), nodes].sum(-1) + penalties.sum(-1)
 
 
 def least_by_dynamic_programming(cost, max_step, stiffness):
@@ -23,11 +34,13 @@ def least_by_dynamic_programming(cost, max_step, stiffness):
     return (best + moves).min()
 
 
-@pytest.mark.parametrize("stiffness", [0, 0.3])
-def test_the_reference_agrees_with_trying_every_boundary(stiffness):
-    cost = np.random.default_rng(0).normal(size=(5, 4))
-    least = min(total(cost, np.array(nodes), 1, stiffness) for nodes in product(range(4), repeat=5))
-    assert least_by_dynamic_programming(cost, 1, stiffness) == pytest.approx(least)
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_the_cut_agrees_with_trying_every_boundary(graph):
+    pairs, every = GRAPHS[graph], np.array(list(product(range(4), repeat=6)))
+    for seed, max_step, stiffness in product(range(5), range(5), [0, 0.05, 0.4]):
+        cost = np.random.default_rng(seed).normal(size=(6, 4))
+        best = every[total(cost, pairs, every, max_step, stiffness).argmin()]
+        assert optimal_boundary(cost, pairs, max_step, stiffness).tolist() == best.tolist()
 
 
 @pytest.mark.parametrize("stiffness", [0, 0.015, 0.4, 50])
@@ -38,15 +51,23 @@ def test_the_reference_agrees_with_trying_every_boundary(stiffness):
     kind=st.sampled_from(["normal", "ties", "walls"]),
     seed=st.integers(0, 2**32),
 )
-def test_the_cut_finds_the_exact_optimum(stiffness, columns, nodes, max_step, kind, seed):
+def test_the_cut_finds_the_exact_optimum_on_a_long_ring(stiffness, columns, nodes, max_step, kind, seed):
     random = np.random.default_rng(seed)
     cost = random.normal(size=(columns, nodes))
     cost = {"normal": cost, "ties": cost.round(), "walls": cost + 1e4 * (random.random(cost.shape) < 0.3)}[kind]
-    found = total(cost, optimal_boundary(cost, max_step, stiffness), max_step, stiffness)
+    ring = ring_pairs(columns)
+    found = total(cost, ring, optimal_boundary(cost, ring, max_step, stiffness), max_step, stiffness)
     assert found == pytest.approx(least_by_dynamic_programming(cost, max_step, stiffness), rel=1e-10, abs=1e-8)
 
 
 def test_the_boundary_is_closed():
     spiral = 1.0 - np.eye(8)  # free for an open path, which ends far from where it began
-    nodes = optimal_boundary(spiral, 1)
+    nodes = optimal_boundary(spiral, ring_pairs(8), 1)
     assert abs(nodes[0] - nodes[-1]) <= 1
+
+
+def test_a_column_with_no_evidence_lies_at_the_mean_of_its_neighbours_on_a_mesh():
+    cost = 50.0 * (np.arange(12) != np.array([0, 4, 4, 6, 7, 4])[:, None])
+    cost[0] = 0  # its neighbours are columns 1 to 4
+    positions = GraphSearch(cost=GradientCost(), stiffness=0.1).positions(cost, GRAPHS["octahedron"])
+    assert positions == pytest.approx([5.25, 4, 4, 6, 7, 4], abs=1e-3)
