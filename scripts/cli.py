@@ -38,7 +38,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "sources": _path("SOURCE", "another tool's annotation files, or folders of them", nargs="+"),
     "predicted": _path("PREDICTED", "a folder of masks, or the output of predict, label or fit"),
     "truth": _path("TRUTH", "a folder of true masks, or of clicks files"),
-    "--out": _path("DIR", "the output folder"),
+    "--out": _path("PATH", "the output folder; for export, the file"),
     "--images": _path("IMAGES", "the images"),
     "--clicks": _path("CLICKS", "where clicks are stored"),
     "--masks": _path("MASKS", "train on these full masks, in place of CLICKS"),
@@ -57,6 +57,12 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--no-finding": {"action": "append", "metavar": "CLASS", "help": "a table's class for images that hold nothing"},
     "--merge": _flag("join the shapes of all sources that name an image"),
     "--config": _path("FILE", "an overlay on the bundle's training configs; may be repeated", action="append"),
+    "--channels": {
+        "nargs": "+",
+        "metavar": "NAME|NUMBER",
+        "help": "the ones to use, in this order; numbers count from 1",
+    },
+    "--format": {"choices": ["onnx", "torch"], "help": "torch is for torch.export.load, and ends in .pt2"},
     "--recipe": {"choices": ["default", "paper"], "help": "paper is the published method as it stands"},
     "--steps": {
         "type": _whole(1),
@@ -117,8 +123,9 @@ _COMMANDS = {
     "predict": (
         "boxnet.scripts:predict",
         "segment new images, with no clicks",
-        "run images --out! --device --spacing --training-spacing --export",
+        "run images --out! --device --spacing --training-spacing --channels --export",
     ),
+    "export": ("boxnet.scripts.export:export", "a trained network as one file", "run --format! --out!"),
     "evaluate": (
         "boxnet.scripts:score",
         "score masks against true masks or against clicks",
