@@ -156,7 +156,7 @@ class Labelling:
                 neighbours = (other for other in objects if other.slice == shape.slice and other is not shape)
                 refined = None
                 with suppress(BoxNetError):  # an image that the model cannot read can still be clicked
-                    refined = model.outline(image, shape, neighbours) if model else None
+                    refined = model.outline(image, shape, neighbours) if model and not shape.polygon else None
                 outer, *holes = refined or shape.outline()
                 rings = {"polygon": outer.tolist(), "holes": [hole.tolist() for hole in holes]}
                 known[shape] = shape.replace(clicks=None, box=None, **rings)
