@@ -21,6 +21,8 @@ from boxnet.imaging import display, find_images, open_image, read_mask
 from boxnet.outputs.results import Results
 from boxnet.scripts import Model, Outliner, evaluate, fit, label, predict
 from boxnet.scripts.evaluation import score
+from boxnet.transforms import Refine
+from boxnet.transforms.preprocessing import preprocess
 
 type Figures = dict[str, Any]
 KEYS = ("pixel_f1", "mean_iou", "object_f1", "object_dice", "mean_dice")
@@ -49,9 +51,9 @@ SHORT_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no-encoder": ABLATIONS["no-encoder"],
     "one-scale": (
         "with one scale for crowded and lone objects",
-        {"constants": {"scripts.plan.LONE_SIZE": 48, "scripts.plan.CROWDED_SIZE": 48}},
+        {"constants": {"datasets.planning.LONE_SIZE": 48, "datasets.planning.CROWDED_SIZE": 48}},
     ),
-    "no-blanks": ("without partly covered crops", {"constants": {"scripts.batches.BLANKED": 0}}),
+    "no-blanks": ("without partly covered crops", {"constants": {"datasets.samplers.BLANKED": 0}}),
 }
 FULL_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "cold": ("not starting from the rough network", {"from_rough": False}),
@@ -207,10 +209,12 @@ def stages(data: DataSet, folder: str) -> Figures:
         view, true = model.view(open_image(path)), open_image(truth[stem]).read()[0, ..., 0]
         window, found = view.whole(), model.segment(view.image)
         boxes = simulate_clicks(found, model.labels, kind="tilted-box")
-        pixels = view.read(window)
+        pixels = preprocess(model.preprocessing, view, window)
         plane = make_plane(window, dict(enumerate(boxes.objects)), [])
-        scene = plane.scene(pixels, model.plan.typical, np.ascontiguousarray(model.network(pixels[None])[0, ..., :2]))
-        boundaries = [each.moved(window.outward) for each in search(scene, plane.annotation.objects)]
+        refined = Refine(search=search, typical=model.plan.typical)(
+            pixels.T, plane.annotation, model.evidence(view, pixels).T, pixel=window.pixel
+        )
+        boundaries = [each.moved(window.outward) for each in refined]
         rough.append((true, found.ids[0]))
         searched.append((true, paint(boundaries, boxes.instance_ids(), true.shape)))
     return {"rough": score(rough), "search": score(searched)}

@@ -22,10 +22,12 @@ from typing import Any
 import torch
 
 from boxnet.graphsearch.medial import load_itk
-from boxnet.scripts import cli
+from boxnet.scripts import (
+    cli,
+    stages,  # noqa: F401 - loaded once, for every fork
+)
 from boxnet.scripts.demo import write_generated
-from boxnet.training import refinement  # noqa: F401 - loaded once, for every fork
-from boxnet.training import stages as training
+from boxnet.training import resuming
 
 UNCOMPARED = ("work", "report.html")  # what a run needs only to go on, and a page that states its time
 
@@ -88,7 +90,7 @@ def main() -> int:
     arguments = parser.parse_args()
     load_itk()
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports for seconds
-    training.SAVE_EVERY = 0
+    resuming.SAVE_EVERY = 0
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         survived = survivals(arguments.kills, arguments.steps, random.Random(arguments.seed))

@@ -22,13 +22,10 @@ import torch
 from experiments import DataSet, remembered
 
 from boxnet.annotations import read_clicks
-from boxnet.configs import CONFIGS, parse
-from boxnet.datasets.cache import ArrayCache
-from boxnet.datasets.samplers import pack
+from boxnet.configs import CONFIGS, parse, resolve
 from boxnet.imaging import display, find_images, open_image
 from boxnet.networks import pick_device
-from boxnet.scripts import ImageFiles, Model, Outliner, Predictor, Study, evaluate
-from boxnet.transforms import BoxLabels
+from boxnet.scripts import ImageFiles, Model, Outliner, Predictor, evaluate
 
 STEPS = 120
 SAM_IMAGES = 8  # SAM's time for the whole set is worked out from so many
@@ -63,26 +60,14 @@ def whole(name: str, data: DataSet, device: str) -> dict[str, float]:
 
 
 def training(data: DataSet, device: str) -> dict[str, float]:
-    """Steps a second of the fine network, after a warm-up."""
-    study = Study(images=data.images, clicks=data.clicks(), output_dir=data.out / "steps")
-
-    def ours(steps: int) -> float:
-        trainer = parse([CONFIGS / "fine.yaml"], {"study": study, "steps": steps, "device": device}).get_parsed_content(
-            "train#trainer"
-        )
-        trainer.dataset.prepare(study.pixels, labels, centres, len(study.plan.labels))
-        return timed(trainer.run)
-
-    with study.open():
-        labels, planes = ArrayCache(study.work("labels") / "labels.bin"), [plane for _, plane in study.planes]
-        labels.write(pack(BoxLabels().draw(plane.window.size[::-1], plane.annotation)) for plane in planes)
-        centres = {
-            n: np.reshape([shape.tilted_box.centre for shape in plane.annotation.objects], (-1, 2))
-            for n, plane in enumerate(planes)
-        }
-        ours(10)
-        steps = STEPS * (1 if pick_device(device).type == "cpu" else 10)
-        rate = steps / ours(steps)
+    """Steps a second of the rough and the fine network, after a warm-up."""
+    places = {"dataset_dir": data.images, "clicks_dir": data.clicks(), "output_dir": data.out / "steps"}
+    stage = resolve(parse([CONFIGS / "all.yaml"], places | {"rough_steps": 10, "device": device}), "rough")
+    study, steps = stage.study, STEPS * (1 if pick_device(device).type == "cpu" else 10)
+    shutil.rmtree(data.out / "steps", ignore_errors=True)
+    stage.run()
+    stage.trainer.reset(steps)
+    rate = steps / timed(stage.trainer.run)
     trainer = stock.trainer(data, study.plan, pick_device(device))
     trainer(10)
     return {"ours": rate, "stock": steps / timed(lambda: trainer(steps))}

@@ -17,6 +17,7 @@ from boxnet.networks import ResidualUNet
 from boxnet.networks.weights import load_weights
 from boxnet.outputs.results import Results
 from boxnet.scripts import Model, Plan
+from boxnet.transforms.preprocessing import preprocess
 
 BATCH = 8
 
@@ -57,11 +58,12 @@ def predictor(model: Model, paths: Sequence[Path]) -> Callable[[Path], None]:
         results = Results(out, model.labels)
         for path in paths:
             view = model.view(open_image(path))
-            pixels = torch.from_numpy(view.read(view.whole())).permute(2, 0, 1)[None].contiguous().to(model.device)
+            shown = preprocess(model.preprocessing, view, view.whole())
+            pixels = torch.from_numpy(shown).permute(2, 0, 1)[None].contiguous().to(model.device)
             zoomed = functional.interpolate(pixels, scale_factor=plan.zoom, mode="bilinear")
             logits = sliding_window_inference(zoomed, plan.patch, 4, network)
             logits = functional.interpolate(logits, pixels.shape[2:], mode="bilinear").movedim(1, -1).cpu().numpy()
-            results.write(view.image, model.instances.separate(logits, view.image.size), {})
+            results.write(view.image, model.objects(logits, size=view.image.size), {})
         results.finish()
 
     return predict

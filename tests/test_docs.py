@@ -56,7 +56,7 @@ def test_the_python_examples(project, quick, monkeypatch):
 
 
 def test_the_bundle_commands_with_the_swapped_network(project, quick):
-    (project / "swap.yaml").write_text(blocks("docs/bundle.md", "yaml")[0])
+    (project / "swap.yaml").write_text("".join(blocks("docs/bundle.md", "yaml")))
     training, inference = (
         {key.removeprefix("--"): value for key, value in zip(words[::2], words[1::2], strict=True)}
         for words in commands("docs/bundle.md", "python -m monai.bundle run ")

@@ -58,7 +58,9 @@ class NetworkStage(ABC):
         self.labels, self.trainer, self.steps = labels, trainer, check_steps(steps)
         self.encoder, self.settings = None if encoder in (None, "none") else str(encoder), settings
         self.device = trainer.state.device
-        self.parts = {name: shipped("inference")[name] for name in MODEL_PARTS} | dict(parts or {})
+        usual, plan = {name: shipped("inference")[name] for name in MODEL_PARTS}, self.study.plan
+        channels = {"in_channels": plan.in_channels, "out_channels": plan.out_channels}
+        self.parts = {**usual, "network_def": usual["network_def"] | channels, **(parts or {})}
 
     def check(self) -> None:  # noqa: B027
         """Raise ``BoxNetError`` if this stage cannot run on the data."""

@@ -26,7 +26,7 @@ def check(image: Image) -> None:
     if not hasattr(image, "dicom_files"):
         raise BoxNetError(f"{image.path}: is not DICOM, so a DICOM SEG cannot refer to it")
     if not find_spec("highdicom"):
-        raise BoxNetError('DICOM SEG needs highdicom: pip install "boxnet[dicom-seg]"')
+        raise BoxNetError('DICOM SEG needs an extra. In BoxNet\'s source folder, run: pip install ".[dicom-seg]"')
     (first,) = _headers(image, 1)
     if missing := [keyword for keyword in _REFERENCES if not first.get(keyword)]:
         raise BoxNetError(f"{image.path}: has no {missing[0]}, so a DICOM SEG cannot refer to it")

@@ -1,6 +1,7 @@
 """The shipped configs, through MONAI's own door."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -22,9 +23,8 @@ def refusal(name, **overrides):
     return str(cause_of(caught.value))
 
 
-@pytest.mark.parametrize("name", ["rough", "fine"])
-def test_no_training_property_is_missing(name, training):
-    workflow = bundle.ConfigWorkflow(str(CONFIGS / f"{name}.yaml"), logging_file=False, **training)
+def test_no_training_property_is_missing(training):
+    workflow = bundle.ConfigWorkflow(str(CONFIGS / "all.yaml"), logging_file=False, **training)
     workflow.initialize()
     assert workflow.check_properties() == []
 
@@ -51,10 +51,14 @@ def test_stage_by_stage_all_at_once_and_the_command_give_one_result(training, ge
     assert "run refine.yaml first" in refusal("fine", **training)
 
 
-def test_a_setting_that_several_stages_share_has_one_default():
-    for name in TRAINING:
-        shared = (shipped(name).keys() & shipped("all").keys()) - {"initialize", "run", "imports"}
-        assert {key: shipped(name)[key] for key in shared} == {key: shipped("all")[key] for key in shared}
+def test_no_config_holds_a_lambda_or_arithmetic():
+    texts = [path.read_text() for path in CONFIGS.glob("*.yaml")]
+    assert not [found for text in texts for found in re.findall(r"lambda|\$[^#\n]* (?:[-*/]|//|if) .*", text)]
+
+
+def test_the_parts_of_a_model_are_the_same_for_training_and_prediction():
+    for part in ("preprocessing", "inferer", "postprocessing"):
+        assert shipped("all")[part] == shipped("inference")[part]
 
 
 def test_evaluation_prints_its_table_and_writes_its_files(generated, tmp_path, capsys):
@@ -71,12 +75,12 @@ def test_a_misspelt_setting_is_an_error(name):
 
 
 def test_a_misspelt_part_of_a_group_is_an_error():
-    assert "did you mean 'train#trainer'?" in refusal("fine", **{"train#traner": 1})
+    assert "did you mean 'train#trainer'?" in refusal("all", **{"train#traner": 1})
 
 
 def test_from_the_shell_a_misspelt_argument_is_one_line(training):
     options = [f"--{key}={value}" for key, value in (training | {"loss#dyce": 1}).items()]
-    command = [sys.executable, "-m", "monai.bundle", "run", "--config_file", CONFIGS / "rough.yaml", *options]
+    command = [sys.executable, "-m", "monai.bundle", "run", "--config_file", CONFIGS / "all.yaml", *options]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert result.stderr.splitlines()[-1].startswith("--config_file: a setting is wrong") and "'dyce'" in result.stderr

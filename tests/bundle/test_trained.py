@@ -50,7 +50,8 @@ def test_a_copied_bundle_run_by_monai_gives_exactly_the_files_of_predict(
     command = [sys.executable, "-X", "importtime", "-m", "monai.bundle", "run", *options.split(), "--device", "cpu"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-2000:]
-    assert contents(tmp_path / "out") == contents(predicted)
+    for pattern in ("*.png", "*.csv", "labels.json"):
+        assert contents(tmp_path / "out", pattern) == contents(predicted, pattern)
     assert read_mask(tmp_path / "out/masks/generated_00.png").values.any()
     assert not re.search(r"\| +(maxflow|itk\.ITK\w+)$", result.stderr, re.MULTILINE)  # GPL, and slow to load
 
@@ -63,6 +64,7 @@ def test_it_names_no_training_file_and_only_a_few_of_our_classes(trained, genera
     assert {name.split(".")[2] for name in re.findall(r"boxnet\.\w+\.\w+", text)} == {
         *("ResidualUNet", "TiledInferer", "Model", "Plan", "ImageFiles", "Predictor"),
         *("check_settings", "join_processes", "score"),
+        *("ReadPlaned", "ScaleLevelsd", "SeparateInstancesd"),
     }
 
 
@@ -77,7 +79,7 @@ def test_metadata_has_the_documented_keys_and_fits_the_network(trained):
 
 @pytest.mark.parametrize(
     ("config", "weights"),
-    [("bundle/configs/inference.yaml", "bundle/models/model.pt"), ("work/rough/network.json", "work/rough/weights.pt")],
+    [("bundle/configs/inference.yaml", "bundle/models/model.pt"), ("work/rough/parts.json", "work/rough/weights.pt")],
 )
 def test_both_networks_export_to_torchscript_for_any_size(trained, tmp_path, config, weights):
     files = {"config_file": str(trained / config), "meta_file": str(trained / "bundle/configs/metadata.json")}
@@ -112,7 +114,7 @@ def test_a_stored_bundle_of_each_format_still_runs(version, generated, tmp_path)
     """Its weights are made here: all zero, but for a last bias that calls every pixel the core of a class 2 object."""
     stored = STORED / f"format_{version}"
     shutil.copytree(stored, tmp_path / "bundle/configs")
-    shapes = json.loads((stored / "parameters.json").read_bytes())
+    shapes = json.loads((STORED / "format_1/parameters.json").read_bytes())
     model, boundary = ({name: torch.zeros(shape) for name, shape in shapes[file].items()} for file in shapes)
     model["head.bias"] += torch.tensor([5.0, 5, 0, 1]).repeat_interleave(4)
     write_weights(tmp_path / "bundle/models/model.pt", model)

@@ -1,40 +1,52 @@
-from types import SimpleNamespace
-
+import numpy as np
+import PIL.Image
+import pydicom
 import pytest
 
-from boxnet.annotations import Annotation, Shape
+from boxnet.annotations import Annotation, Shape, write_clicks
+from boxnet.datasets.cases import load_cases
 from boxnet.datasets.split import held_out
 from boxnet.errors import BoxNetError
 
 
-def cases(count, each=1, label=lambda n: "cell"):
+def picture(folder, stem, number):
+    PIL.Image.fromarray(np.full((8, 8), number, np.uint8)).save(folder / f"{stem}.png")
+
+
+@pytest.fixture
+def cases(tmp_path_factory):
     """Images named p<patient>_<number>, ``each`` to a patient."""
-    shapes = [Shape(label=label(n), box=[[0, 0], [4, 0], [4, 4], [0, 4]]) for n in range(count)]
-    stems = [f"p{n // each}_{n % each}" for n in range(count)]
-    return [
-        SimpleNamespace(stem=stem, path=f"{stem}.png", annotation=Annotation(objects=[shape]))
-        for stem, shape in zip(stems, shapes, strict=True)
-    ]
+
+    def make(count, each=1, label=lambda n: "cell", name="p{}_{}", save=picture, shape=None, file=None):
+        folder = tmp_path_factory.mktemp("cases")
+        (folder / "images").mkdir()
+        for n in range(count):
+            save(folder / "images", stem := name.format(n // each, n % each), n)
+            box = Shape(label=label(n), box=[[0, 0], [4, 0], [4, 4], [0, 4]], **shape(n) if shape else {})
+            write_clicks(folder / f"clicks/{stem}.json", Annotation(objects=[box], **file(n) if file else {}))
+        return load_cases(folder / "images", folder / "clicks")
+
+    return make
 
 
 @pytest.mark.parametrize(("count", "held"), [(19, 0), (20, 2), (85, 8)])
-def test_a_tenth_of_twenty_or_more_is_held_out(count, held):
+def test_a_tenth_of_twenty_or_more_is_held_out(cases, count, held):
     assert len(held_out(cases(count))) == held
     assert held_out(cases(count)[::-1]) == held_out(cases(count))
     assert held_out(cases(count), "none") == set()
 
 
-def test_a_patient_is_held_out_whole():
+def test_a_patient_is_held_out_whole(cases):
     held = held_out(cases(40, each=5), patient=r"^p(\d+)_")
     assert len(held) == 5 and len({stem.split("_")[0] for stem in held}) == 1
     assert held_out(cases(40, each=40), patient=r"p\d+") == set()
 
 
-def test_the_only_image_of_a_class_stays_in_training():
+def test_the_only_image_of_a_class_stays_in_training(cases):
     assert held_out(cases(20, label=lambda n: f"kind {n % 19}")) in ({"p0_0"}, {"p19_0"})
 
 
-def test_a_list_may_hold_names_or_stems_as_windows_saves_them(tmp_path):
+def test_a_list_may_hold_names_or_stems_as_windows_saves_them(cases, tmp_path):
     path = tmp_path / "held.txt"
     path.write_bytes(b"\xef\xbb\xbfC:\\scans\\p0_1.PNG\r\n\r\n p2_0 \r\n")
     assert held_out(cases(8, each=2), str(path)) == {"p0_1", "p2_0"}
@@ -45,7 +57,45 @@ def test_a_list_may_hold_names_or_stems_as_windows_saves_them(tmp_path):
     ("text", "message"),
     [("p7_0", "'p7_0' is not an annotated"), ("p0_0\np1_0", "no object to"), ("\n", "lists no images")],
 )
-def test_a_wrong_list_is_named(tmp_path, text, message):
+def test_a_wrong_list_is_named(cases, tmp_path, text, message):
     (tmp_path / "held.txt").write_text(text)
     with pytest.raises(BoxNetError, match=f"held.txt: .*{message}"):
         held_out(cases(2), str(tmp_path / "held.txt"))
+
+
+def patients(stems):
+    return {stem.split("_")[0] for stem in stems}
+
+
+@pytest.mark.parametrize("name", ["patient{}_frame{}", "sub-{}_{}", "Case {}_{}"])
+def test_a_patient_that_the_names_tell_is_held_out_whole(cases, name):
+    held = held_out(cases(40, each=4, name=name))
+    assert len(held) == 4 and len(patients(held)) == 1
+
+
+def test_so_is_one_that_dicom_tells(cases):
+    def save(folder, stem, number):
+        file = pydicom.Dataset()
+        file.SOPClassUID, file.PatientID = pydicom.uid.SecondaryCaptureImageStorage, stem.split("_")[0]
+        file.SeriesInstanceUID = pydicom.uid.generate_uid()
+        file.set_pixel_data(np.full((8, 8), number, np.uint8), "MONOCHROME2", 8)
+        file.save_as(folder / f"{stem}.dcm", enforce_file_format=True)
+
+    held = held_out(cases(40, each=4, save=save))
+    assert len(held) == 4 and len(patients(held)) == 1
+
+
+def test_copies_of_an_image_stay_on_one_side(cases):
+    held = held_out(cases(40, each=4, save=lambda folder, stem, number: picture(folder, stem, number // 4)))
+    assert len(held) == 4 and len(patients(held)) == 1
+
+
+def test_the_only_complete_images_are_not_all_held_out(cases):
+    usual = held_out(cases(20))
+    held = held_out(cases(20, file=lambda n: {"complete": f"p{n}_0" in usual}))
+    assert len(held) == 2 and usual - held
+
+
+def test_accepted_predictions_are_never_held_out(cases):
+    held = held_out(cases(20, shape=lambda n: {"source": "model"} if n > 4 else {}))
+    assert len(held) == 2 and patients(held) <= {"p0", "p1", "p2", "p3", "p4"}

@@ -40,15 +40,16 @@ def test_on_mps_batchnorm_never_sees_channels_last_and_copies_block(copies, chan
     network, strides = nn.Sequential(nn.Conv2d(channels, 4, 3, padding=1), nn.BatchNorm2d(4)), []
     network[1].register_forward_pre_hook(lambda _, inputs: strides.append(inputs[0].stride()))
     pixels = torch.rand(2, 5, 6, channels)
-    Trainer(
+    trainer = Trainer(
         device=MPS,
-        max_epochs=1,
         dataset=[(pixels.movedim(-1, 1), torch.rand(2, 4, 5, 6))],
         network=network,
         optimizer=torch.optim.SGD(network.parameters()),
         loss_function=nn.MSELoss(),
         schedule=lambda done: 1,
-    ).run()
+    )
+    trainer.reset(1)
+    trainer.run()
     Runner(network, MPS)(pixels.numpy())
     assert strides == [(120, 30, 6, 1)] * 2
     assert copies and not any(options.get("non_blocking") for options in copies)
@@ -92,11 +93,13 @@ class Numbered:
         return torch.ones(1), torch.tensor([number, ahead])
 
 network = torch.nn.Linear(1, 1)
-Trainer(
-    device="cuda:0", max_epochs=7, dataset=Numbered(), network=network, schedule=lambda done: 1,
+trainer = Trainer(
+    device="cuda:0", dataset=Numbered(), network=network, schedule=lambda done: 1,
     optimizer=torch.optim.SGD(network.parameters()),
     loss_function=lambda logits, target: print(*target.tolist()) or logits.sum(),
-).run()
+)
+trainer.reset(7)
+trainer.run()
 """
 
 

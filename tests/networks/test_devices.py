@@ -6,7 +6,7 @@ from torch import nn
 from boxnet.errors import BoxNetError
 from boxnet.networks import Runner, pick_device
 from boxnet.networks.devices import fast_numbers, has_bfloat16
-from boxnet.scripts import default_steps
+from boxnet.training import default_steps
 
 CPU = torch.device("cpu")
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from boxnet.networks import WeightedLoss
+from boxnet.networks import PerLayer, WeightedLoss
 
 
 @pytest.fixture
@@ -38,3 +38,10 @@ def test_without_dice_it_is_the_cross_entropy_of_the_known_pixels(target):
 
 def test_a_batch_in_which_nothing_is_known_costs_nothing(target):
     assert WeightedLoss()(torch.randn(2, 4, 20, 30), 0 * target) == 0
+
+
+def test_each_layer_is_held_to_its_own_targets(target):
+    inner = target.flip(0)
+    loss, right = PerLayer(loss=WeightedLoss(), layers=[[1, 3], [2]]), perfect(inner)[:, :3]
+    assert loss(torch.cat([perfect(target), right], 1), torch.cat([target, inner], 1)) < 1e-3
+    assert loss(torch.cat([perfect(target), right.flip(0)], 1), torch.cat([target, inner], 1)) > 1

@@ -9,7 +9,7 @@ from torch import nn
 
 from boxnet.errors import BoxNetError
 from boxnet.networks import BoundaryNet, ResidualUNet, Trainer
-from boxnet.networks.trainer import LOG_EVERY
+from boxnet.networks.trainer import EPOCH_LENGTH
 
 
 class Doubling(torch.utils.data.Dataset):
@@ -18,14 +18,14 @@ class Doubling(torch.utils.data.Dataset):
         return inputs, 2 * inputs
 
 
-def trainer(steps=2 * LOG_EVERY + 5, rate=0.05, network=None, **settings):
+def trainer(steps=2 * EPOCH_LENGTH + 5, rate=0.05, network=None, **settings):
     if network is None:
         torch.manual_seed(0)
         network = nn.Sequential(nn.Conv2d(1, 8, 1), nn.BatchNorm2d(8), nn.Dropout(0.05), nn.Conv2d(8, 1, 1))
     usual = {"loss_function": nn.MSELoss(), "schedule": lambda done: 1 - done, "dataset": Doubling(), "device": "cpu"}
     optimizer = torch.optim.AdamW(network.parameters(), rate)
-    made = Trainer(max_epochs=steps, network=network, optimizer=optimizer, **usual | settings)
-    made.initialise()
+    made = Trainer(network=network, optimizer=optimizer, **usual | settings)
+    made.reset(steps)
     return made
 
 
@@ -37,7 +37,7 @@ def weights(finished):
 def test_it_learns_and_keeps_a_curve_to_the_last_step():
     weights(finished := trainer())
     steps, losses = zip(*finished.curve, strict=True)
-    assert steps == (LOG_EVERY, 2 * LOG_EVERY, 2 * LOG_EVERY + 5)
+    assert steps == (EPOCH_LENGTH, 2 * EPOCH_LENGTH, 2 * EPOCH_LENGTH + 5)
     assert losses[-1] < 0.2
 
 
@@ -59,12 +59,12 @@ def test_a_pretrained_network_keeps_its_weights():
     torch.testing.assert_close(trainer(network=network).network.state_dict(), pretrained, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("steps", [2 * LOG_EVERY + 5, LOG_EVERY])
+@pytest.mark.parametrize("steps", [2 * EPOCH_LENGTH + 5, EPOCH_LENGTH])
 @pytest.mark.parametrize("other_default", [None, 7, 900])
 def test_a_restored_run_ends_exactly_as_an_unbroken_one(steps, other_default):
     unbroken, resumed, saved = trainer(steps), trainer(other_default or steps), []
     unbroken.add_event_handler(
-        Events.ITERATION_COMPLETED(once=LOG_EVERY), lambda: saved.append(copy.deepcopy(unbroken.checkpoint()))
+        Events.ITERATION_COMPLETED(once=EPOCH_LENGTH), lambda: saved.append(copy.deepcopy(unbroken.checkpoint()))
     )
     expected = weights(unbroken)
     resumed.restore(saved[0])
@@ -74,7 +74,7 @@ def test_a_restored_run_ends_exactly_as_an_unbroken_one(steps, other_default):
 
 def test_a_loss_that_is_not_finite_stops_the_run_soon():
     broken = trainer(1000, loss_function=lambda logits, _: logits.sum() * torch.inf)
-    with pytest.raises(BoxNetError, match=f"step {LOG_EVERY}: the loss is not finite"):
+    with pytest.raises(BoxNetError, match=f"step {EPOCH_LENGTH}: the loss is not finite"):
         broken.run()
 
 
@@ -83,7 +83,14 @@ def test_weights_that_the_last_step_ruins_are_not_taken_for_trained():
         trainer(1, rate=torch.inf).run()
 
 
-@pytest.mark.parametrize("steps", [0, 2.5, "many"])
-def test_steps_are_a_whole_number(steps):
-    with pytest.raises(BoxNetError, match="steps: needs a whole number"):
-        trainer(steps)
+def test_a_trainer_that_is_reset_trains_as_a_new_one_does():
+    weights(used := trainer(7))
+    used.reset(25)
+    assert torch.equal(weights(used), weights(trainer(25)))
+
+
+def test_an_epoch_has_twenty_steps_and_max_epochs_overrules_the_stage():
+    finished, ends = trainer(7, max_epochs=2), []
+    finished.add_event_handler(Events.EPOCH_COMPLETED, lambda: ends.append(finished.state.iteration))
+    finished.run()
+    assert ends == [20, 40]

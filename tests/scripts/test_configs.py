@@ -2,14 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 import yaml
 from monai.networks.nets import UNet
 
 from boxnet.errors import BoxNetError
+from boxnet.graphsearch import GradientCost
 from boxnet.imaging import open_image
-from boxnet.networks import PaperFCN
-from boxnet.scripts import Model
+from boxnet.networks import PaperFCN, Trainer
+from boxnet.scripts import Model, Outliner
 
 
 def settings_of(run, stage):
@@ -37,6 +39,8 @@ def overlay(tmp_path):
         ("search#tolerance: -1", "tolerance cannot be negative"),
         ("network_def: {_target_: NoSuchNet}", "NoSuchNet"),
         ("fine_steps: '@step'", "step"),
+        ("steps: 2.5", "steps: needs a whole number"),
+        ("stages: [ruff]", "stages: needs a list of some of rough, refine, fine"),
         ("learning_rate: fast", "'fast'"),
         ("export: [pdf]", "unknown export format 'pdf'"),
         ("seed: -1", "seed: needs a whole number"),
@@ -85,3 +89,24 @@ def test_the_papers_recipe_runs(fit_own):
     assert settings_of(run, "refine")["cost"]["_target_"].endswith("GradientCost")
     assert settings_of(run, "fine")["optimizer"]["_target_"] == "torch.optim.Adam"
     assert len(list((run / "masks").iterdir())) == 3 and not (run / "bundle/models/boundary.pt").exists()
+
+
+def test_transforms_from_an_overlay_take_effect_in_training_and_in_prediction(fit_own, own, overlay, monkeypatch):
+    batches, step = [], Trainer._step
+    monkeypatch.setattr(Trainer, "_step", lambda self, batch: (batches.append(batch[0]), step(self, batch))[1])
+    config = overlay("""
+        +preprocessing#transforms: [{_target_: ScaleIntensityd, keys: image, minv: 7, maxv: 7.5}]
+        +augmentation#transforms: [{_target_: RandShiftIntensityd, keys: image, offsets: [10, 10.5], prob: 1}]
+        +postprocessing#transforms: [{_target_: Lambdad, keys: pred, func: "$lambda ids: 0 * ids"}]
+    """)
+    model = Model.load(fit_own(config=config, distort=False, boundary_steps=0))
+    assert batches and all(17 <= batch.min() <= batch.max() <= 18 for batch in batches)
+    assert model.preprocessing({"image": own / "images/generated_00.png"})["image"].min() == 7
+    everywhere = model.objects(np.full((1, 40, 40, 3), 9, np.float32))
+    assert len(everywhere.classes) == 2 and not everywhere.ids.any()
+
+
+def test_the_preview_searches_as_the_run_did(fit_own, own, overlay):
+    run = fit_own(config=overlay("cost: {_target_: boxnet.graphsearch.GradientCost}\nsearch#tolerance: 3"))
+    search = Outliner(run).search
+    assert isinstance(search.cost, GradientCost) and search.tolerance == 3

@@ -99,12 +99,12 @@ def test_a_receipt_deletes_nothing_outside_its_folder(tmp_path):
 
 
 def test_a_cut_file_in_a_run_is_made_again_or_named_and_deleting_it_is_the_cure(fit_own, contents, monkeypatch):
-    monkeypatch.setattr("boxnet.scripts.summary.write_report", lambda _, report: list(report.strips))
+    monkeypatch.setattr("boxnet.scripts.report.summary.write_report", lambda _, report: list(report.strips))
     run = fit_own(boundary_steps=0)
     before = contents(run)
     for name in [
         "work/rough/curve.json",
-        "work/refine/boundaries/generated_00.json",
+        next(run.glob("work/refine/boundaries/generated_00*")).relative_to(run).as_posix(),
         "work/fine/weights.pt",
         "work/fine/stamp.json",
     ]:
@@ -112,9 +112,9 @@ def test_a_cut_file_in_a_run_is_made_again_or_named_and_deleting_it_is_the_cure(
         with pytest.raises(BoxNetError, match=f"^.*{name}: is .*$"):
             fit_own(boundary_steps=0)
         (run / name).unlink()
-    for name in ("bundle/models/model.pt", "objects.csv", "review.json", "work/rough/network.json"):
+    for name in ("bundle/models/model.pt", "objects.csv", "review.json", "work/rough/parts.json"):
         (run / name).write_text("")
-    for name in ("work/refine/evidence.json", ".receipts/generated_01.json"):
+    for name in ("work/rough/labels.json", ".receipts/generated_01.json"):
         (run / name).write_bytes((run / name).read_bytes()[:20])
     flip_a_bit(run / "work/planes/pixels.bin")
     (run / "masks/generated_02.png").write_text("")

@@ -20,6 +20,7 @@ from boxnet.networks.weights import read_weights, write_weights
 from boxnet.scripts import Model, Outliner, evaluate, fit, label, predict
 from boxnet.scripts.demo import demo
 from boxnet.scripts.simulate import simulate
+from boxnet.transforms.preprocessing import preprocess
 
 
 def values(path):
@@ -96,13 +97,14 @@ def test_grey_and_colour_mix_and_a_grey_picture_is_the_same_in_either_form(own, 
     assert Model.load(fit_own()).plan.colours == 3
     model = Model.load(trained)
     grey, colour = (model.view(open_image(each)) for each in (path, own / "rgb.png"))
-    assert grey.read(grey.whole()) == pytest.approx(colour.read(colour.whole()), abs=0.02)
+    shown = [preprocess(model.preprocessing, view, view.whole()) for view in (grey, colour)]
+    assert shown[0] == pytest.approx(shown[1], abs=0.02)
 
 
 def test_held_out_images_get_masks_and_scores_but_train_neither_network(own, fit_own, monkeypatch, tmp_path):
     (tmp_path / "#1.txt").write_text("generated_01.png")
     prepare, drawn = Crops.prepare, []
-    monkeypatch.setattr(Crops, "prepare", lambda *given: (drawn.append(set(given[3])), prepare(*given)))
+    monkeypatch.setattr(Crops, "prepare", lambda *given, **more: (drawn.append(set(given[3])), prepare(*given, **more)))
     run = fit_own(holdout=str(tmp_path / "#1.txt"))
     assert drawn == [{0, 2}, {0, 2}]
     assert read_mask(run / "masks/generated_01.png").values.any()

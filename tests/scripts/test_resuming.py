@@ -13,8 +13,9 @@ import pytest
 from boxnet.annotations import read_clicks, write_clicks
 from boxnet.graphsearch import GraphSearch
 from boxnet.networks import Trainer
-from boxnet.scripts import Study, label
-from boxnet.training import stages as training
+from boxnet.scripts import label
+from boxnet.training import resuming
+from boxnet.training.progress_file import ProgressFile
 
 KILLS = Path(__file__).parents[2] / "benchmarks/kills.py"
 
@@ -26,17 +27,17 @@ def results(contents, run):
 @pytest.fixture
 def begun(monkeypatch):
     """What has been worked on, in order: "rough", "search" or "fine"."""
-    events, track, search = [], Study.track, GraphSearch.__call__
+    events, track, search = [], ProgressFile.track, GraphSearch.__call__
 
-    def tracking(study, items, stage, *more):
+    def tracking(progress, items, stage, *more):
         events.extend([stage.split()[0].lower()] * stage.endswith("network"))
-        return track(study, items, stage, *more)
+        return track(progress, items, stage, *more)
 
     def searching(*given):
         events.extend(["search"] * (events[-1:] != ["search"]))
         return search(*given)
 
-    monkeypatch.setattr(Study, "track", tracking)
+    monkeypatch.setattr(ProgressFile, "track", tracking)
     monkeypatch.setattr(GraphSearch, "__call__", searching)
     return events
 
@@ -51,7 +52,7 @@ def test_training_goes_on_from_its_checkpoint_to_the_unbroken_result(fit_own, tm
         return step(trainer, *given)
 
     monkeypatch.setattr(Trainer, "_iteration", mortal)
-    monkeypatch.setattr(training, "SAVE_EVERY", 0)
+    monkeypatch.setattr(resuming, "SAVE_EVERY", 0)
     with pytest.raises(KeyboardInterrupt):
         fit_own(steps=25)
     assert not (tmp_path / "run/bundle").exists()
@@ -75,7 +76,7 @@ def test_the_last_image_left_is_refined_alone_but_in_a_thread_as_the_others_were
 
 
 def test_a_changed_setting_repeats_its_stage_and_the_later_ones_only(fit_own, begun, monkeypatch):
-    monkeypatch.setattr("boxnet.scripts.summary.write_report", lambda *_: None)
+    monkeypatch.setattr("boxnet.scripts.report.summary.write_report", lambda *_: None)
     settings = {"boundary_steps": 0}
     for change, expected in [
         ({}, ["rough", "search", "fine"]),

@@ -8,6 +8,7 @@ from boxnet.annotations import write_clicks
 from boxnet.annotations.simulation import simulate_clicks
 from boxnet.imaging import open_image, read_mask
 from boxnet.scripts import Model, fit, predict
+from boxnet.transforms.preprocessing import preprocess
 
 AFFINE = np.diag([0.8, 0.8, 2.0, 1.0])
 CLICKED = (1, 3, 5, 8)
@@ -38,10 +39,10 @@ def study(tmp_path_factory, quick):
     return folder
 
 
-def test_clicked_slices_get_masks_in_the_volumes_own_geometry(study):
+def test_all_slices_get_masks_in_the_volumes_own_geometry(study):
     truth, made = voxels(study / "truth/a.nii.gz"), voxels(study / "run/classes/a.nii.gz")
     assert nibabel.load(study / "run/masks/a.nii.gz").affine == pytest.approx(AFFINE)
-    assert (made == truth)[..., CLICKED].mean() > 0.98
+    assert (made == truth).mean() > 0.98
     assert voxels(study / "run/masks/a.nii.gz").max() == 2
 
 
@@ -67,4 +68,4 @@ def test_ct_has_one_window_that_metal_does_not_shift(study, tmp_path):
     metal[:8] = 3000
     save(tmp_path / "metal.nii.gz", metal)
     plain, shiny = (model.view(open_image(path)) for path in (study / "images/a.nii.gz", tmp_path / "metal.nii.gz"))
-    assert np.array_equal(plain.read(plain.whole(4))[:, 20:], shiny.read(shiny.whole(4))[:, 20:])
+    assert np.array_equal(*(preprocess(model.preprocessing, view, view.whole(4))[:, 20:] for view in (plain, shiny)))

@@ -92,3 +92,18 @@ def test_any_output_gives_numbered_objects_that_cover_the_foreground(seed, slice
 def test_the_dictionary_twin_takes_monai_axes(pair):
     ids = SeparateInstancesd()({"pred": torch.from_numpy(logits_of(pair)[0].T)})["pred"]
     assert np.array_equal(ids[0].numpy().T > 0, pair[0] > 0)
+
+
+def test_the_likeliest_object_of_an_empty_image_is_not_kept():
+    logits = np.full((1, 30, 30, 3), -4, np.float32)
+    logits[0, 5:20, 5:20] = 0.9
+    assert not SeparateInstances().separate(logits).ids.any()
+    assert SeparateInstances(peak_odds=1.2).separate(logits).ids.any()  # a network that is never any surer
+
+
+def test_an_object_of_a_later_layer_lies_on_top_and_names_its_parent():
+    logits = np.full((1, 30, 60, 6), -9, np.float32)
+    logits[0, 2:28, 2:28, :2] = logits[0, 4:26, 4:26, 3:5] = logits[0, 10:20, 40:50, 3:5] = 9
+    found = SeparateInstances(layers=[[7], [3]], fill_holes=True).separate(logits)
+    assert found.ids[0, 15, [0, 3, 15, 45]].tolist() == [0, 1, 2, 3]
+    assert (found.classes.tolist(), found.parents.tolist()) == ([0, 7, 3, 3], [0, 0, 1, 0])

@@ -28,13 +28,13 @@ def test_windows_are_painted_as_the_whole_is(save_slide, glass, seed):
     ]
     boundaries += [Boundary([ring((150, 130), 120), ring((150, 130), 110)]), Boundary([ring((63.5, 63.5), 0.1)], 0.5)]
     ids = [1, *range(1, len(boundaries))]  # the first two are parts of one object
-    draw = painter(image, boundaries, ids)
+    draw = painter(image, boundaries, ids, [0] * len(ids))
     parts = [[draw((rows, columns)) for columns in cut(range(300), 64)] for rows in cut(range(260), 64)]
     np.testing.assert_array_equal(np.block(parts), paint(boundaries, ids, (260, 300)))
 
 
 def test_a_slide_with_no_objects_is_blank(save_slide, glass):
-    assert not painter(save_slide(glass(100, 100)), [], [])((range(100), range(100))).any()
+    assert not painter(save_slide(glass(100, 100)), [], [], [])((range(100), range(100))).any()
 
 
 def test_label_on_a_slide_too_large_to_hold(tmp_path, glass):
