@@ -30,7 +30,7 @@ def even_slices(path: Path, positions: np.ndarray, normal: np.ndarray) -> tuple[
         )
     even, step = np.linspace(positions[0], positions[-1], len(order), retstep=True)
     if np.linalg.norm(positions - even, axis=1).max() < TOLERANCE * np.linalg.norm(step):
-        return order, step
+        return order, np.asarray(step)
 
     # A change of thickness goes on for several slices, where a missing slice leaves one long gap.
     padded, along = np.pad(gaps, 1), np.r_[0, gaps.cumsum()]

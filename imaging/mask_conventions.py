@@ -44,8 +44,9 @@ class Legend:
         root = (
             folder.parent if folder.name in ("masks", "classes") and not (folder / "labels.json").exists() else folder
         )
-        names = _read_labels(root / "labels.json")
-        if names and root != folder and (root / "classes").is_dir() and (root / "masks").is_dir():
+        is_output = root != folder and (root / "classes").is_dir() and (root / "masks").is_dir()
+        names = _read_labels(root / "labels.json", strict=is_output or root == folder)
+        if names and is_output:
             labels = {number: name for number, name in names.items() if number and name}
             return cls(labels, background=0, kind="ids" if folder.name == "masks" else "classes", is_own=True)
         listed = _dataset_labels(folder)
@@ -92,10 +93,10 @@ def void_value(values: np.ndarray, *, as_classes: bool) -> int | None:
     return None if _is_one_piece(values == white) and _is_solid(values == white) else white
 
 
-def like_objects(values: np.ndarray, least: int) -> int:
-    """How many values there are, if ``least`` or more, and each is one piece and they are of a size; else 0."""
+def like_objects(values: np.ndarray, least: int, spread: float) -> int:
+    """How many values there are, if ``least`` or more, each one piece, and most within a factor of ``spread``; or 0."""
     sizes = np.unique(values[values > 0], return_counts=True)[1]
-    if len(sizes) < least or np.percentile(sizes, 80) > 3 * np.percentile(sizes, 20):
+    if len(sizes) < least or np.percentile(sizes, 80) > spread * np.percentile(sizes, 20):
         return 0
     parts = np.bincount(pieces(values).ravel())[1:]
     return len(sizes) if np.count_nonzero(parts > 0.1 * np.median(sizes)) <= 1.2 * len(sizes) else 0
@@ -119,11 +120,14 @@ def _is_solid(where: np.ndarray) -> bool:
     return bool(plane.sum() > 0.7 * convex_hull_image(plane).sum())
 
 
-def _read_labels(path: Path) -> dict[int, str]:
+def _read_labels(path: Path, *, strict: bool) -> dict[int, str]:
+    """Unless ``strict``, a file of another form is taken to be another tool's, and says nothing."""
     content = read_json(path) if path.is_file() else {}
     if not isinstance(content, dict) or not all(
         key.isdecimal() and len(key) < 6 and isinstance(name, str) for key, name in content.items()
     ):
+        if not strict:
+            return {}
         raise BoxNetError(f'{path}: should name each class index, as in {{"0": "background", "1": "gland"}}')
     return {int(key): name for key, name in content.items()}
 

@@ -201,7 +201,8 @@ class MaskSet:
         counts, is_tiff = set(), False
         for image, values in self._sample():
             is_tiff = format_of(image.path) == "tiff"
-            count = conventions.like_objects(values, 2 if is_tiff else _MANY) if image.is_volume else 0
+            least, spread = (2, 10) if is_tiff else (_MANY, 3)  # dividing nuclei differ much in size
+            count = conventions.like_objects(values, least, spread) if image.is_volume else 0
             if count > _TOO_MANY or (is_tiff and count >= _MANY):
                 return "ids"
             if count >= _MANY or (count and not conventions.touch(values)):

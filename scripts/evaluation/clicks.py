@@ -207,7 +207,7 @@ def _judge(
             t = of_predicted[n]
             yield _Verdict("predicted", names[n], float(areas[n]), dice[t, n], targets[t].parts[0].label)
         else:
-            entry = review(None, pixels(n), areas[n], "predicted, but not clicked")
+            entry = review(None, pixels(n), float(areas[n]), "predicted, but not clicked")
             yield _Verdict("predicted", names[n], float(areas[n]), review=entry)
 
 
