@@ -115,7 +115,8 @@ class Refiner:
         if image.is_volume:
             step = image.spacing[2] / min(image.spacing[:2]) if image.spacing else 1
             step = step if math.isfinite(step) else 1
-            annotation, odds = link_slices(annotation, step), self._odds(View(image, plan)) if is_known else None
+            annotation = link_slices(annotation, step)
+            odds = self._odds(View(image, plan), boundaries) if self.evidence and is_known and boundaries else None
             sections, open_ended = estimate_sections(annotation, boundaries, shape, step, odds)
         tables = object_tables(annotation, boundaries, plan)
         tables["open_ended"] = np.isin(np.arange(len(tables["classes"])), list(open_ended))
@@ -137,19 +138,21 @@ class Refiner:
             found = refine(pixels.T, layer.annotation, logits, pixel=plane.window.pixel, only=layer.owned)
             yield Searched(layer, seen, found)
 
-    def _odds(self, view: View) -> Odds | None:
-        plan = view.plan
+    def _odds(self, view: View, boundaries: Sequence[Boundary]) -> Odds:
+        """The network on any slice, in the part of it where the volume has objects."""
+        plan, points = view.plan, np.concatenate([boundary.rings[0] for boundary in boundaries])
+        window = view.around(points, CONTEXT)
 
         @lru_cache(1)
         def seen_on(index: int) -> list[Any]:
-            return self.predictions(view, self._pixels(view, view.whole(index)))
+            return self.predictions(view, self._pixels(view, replace(window, index=index)))
 
         def odds(index: int, label: str, points: np.ndarray) -> np.ndarray:
             layer, seen = plan.layers[plan.layer(label)], seen_on(index)[plan.layer(label)]
             chance = expit(seen.object) * softmax(seen.classes, 0)[layer.index(plan.number(label))]
-            return sample(logit(chance.clip(1e-4, 1 - 1e-4)), view.whole().inward(points), cv2.BORDER_REPLICATE)
+            return sample(logit(chance.clip(1e-4, 1 - 1e-4)), window.inward(points), cv2.BORDER_REPLICATE)
 
-        return odds if self.evidence else None
+        return odds
 
 
 class Outliner(Refiner):
