@@ -5,19 +5,32 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import batched
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StringConstraints, model_validator
 
 from boxnet.annotations.box import TiltedBox
+from boxnet.errors import BoxNetError
+from boxnet.imaging.image import MAX_MASK_PIXELS
 
-VERSION = 1
+VERSION = 2
 MAX_OBJECTS = 500_000
 MAX_VERTICES = 200_000
+MAX_RUNS = 2_000_000
 MAX_COORDINATE = 10_000_000
 EDGE_TOLERANCE = 10.0  # pixels outside the image within which a click is moved onto its edge
+SLICE_TOLERANCE = 1.0  # likewise, in slices
 DEFAULT_LABEL = "object"
+
+PLANAR_KINDS = ("clicks", "box", "polygon")  # those of version 1, which have a tilted box
+SOLID_KINDS = ("extremes", "corners")
+KINDS = (*PLANAR_KINDS, *SOLID_KINDS, "spine", "diameters", "mask")
+CORRECTIONS = ("edge", "inside", "outside")
+POINT_KEYS = tuple(key for key in KINDS + CORRECTIONS if key != "mask")
+VERSION_2_KEYS = (*KINDS[len(PLANAR_KINDS) :], *CORRECTIONS, "span", "axis", "frame", "hole", "rejected")
+UNSUPPORTED = "{!r} is part of the clicks format, but this release of BoxNet cannot use it yet"
 
 
 def tidy_label(label: Any) -> Any:
@@ -60,6 +73,9 @@ Index = Annotated[int, Field(ge=0, le=MAX_COORDINATE), BeforeValidator(_not_bool
 _Pairs = tuple[tuple[Coordinate, Coordinate], ...]
 Points = Annotated[_Pairs, _at_most(MAX_VERTICES)]
 Ring = Annotated[_Pairs, Field(min_length=3), _at_most(MAX_VERTICES)]
+Points3D = Annotated[tuple[tuple[Coordinate, Coordinate, Coordinate], ...], _at_most(MAX_VERTICES)]
+_AnyPoint = Annotated[tuple[Coordinate, ...], Field(min_length=2, max_length=3)]
+AnyPoints = Annotated[tuple[_AnyPoint, ...], _at_most(MAX_VERTICES)]
 
 
 def numbered_label(number: int) -> str:
@@ -72,20 +88,53 @@ class _Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
-        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+
+class Mask(_Record):
+    """A painted window: COCO's run lengths and (height, width), and the (x, y) of its first pixel."""
+
+    origin: tuple[Index, Index]
+    size: tuple[Index, Index]
+    counts: Annotated[tuple[Annotated[int, Field(strict=True, ge=0)], ...], _at_most(MAX_RUNS)]
+
+    @model_validator(mode="after")
+    def _fills_its_window(self) -> Self:
+        pixels = self.size[0] * self.size[1]
+        if pixels > MAX_MASK_PIXELS:
+            raise ValueError(f"spans more than the limit of {MAX_MASK_PIXELS:,} pixels")
+        if sum(self.counts) != pixels:
+            raise ValueError(f"its 'counts' do not add up to the {pixels:,} pixels of its 'size'")
+        if not any(self.counts[1::2]):
+            raise ValueError("is empty")
+        return self
 
 
 class _OnSlice(_Record):
     slice: Index | None = None
+    frame: Index = 0
+
+    @cached_property
+    def version_2_keys(self) -> tuple[str, ...]:
+        """The keys that say more than version 1 can. ``"frame": 0`` and ``"hole": false`` do not."""
+        return tuple(filter(vars(self).get, VERSION_2_KEYS))
 
     @property
     def index(self) -> int:
         """Of its slice, counted from 0. A 2D image is one slice."""
+        self._require_supported()
         return self.slice or 0
+
+    def _require_supported(self) -> None:
+        """Guards all geometry, so that no caller can take an entry for less than it says."""
+        if self.version_2_keys:
+            raise BoxNetError(UNSUPPORTED.format(self.version_2_keys[0]))
 
 
 class Shape(_OnSlice):
-    """One object, or one part of it: exactly one of ``clicks``, ``box`` and ``polygon``.
+    """One object, or one part of it: exactly one of ``KINDS``, or only corrections to its group.
+
+    A shape with ``version_2_keys`` can be read, checked and written. Asking for its geometry raises ``BoxNetError``.
 
     >>> Shape(label="gland", clicks=[[4, 5], [6, 5], [5, 2], [0, 5], [10, 5], [5, 8]]).tilted_box.size
     array([10.,  6.])
@@ -98,19 +147,68 @@ class Shape(_OnSlice):
     box: Points | None = None
     polygon: Ring | None = None
     holes: tuple[Ring, ...] = ()
+    axis: Literal["x", "y"] | None = None
+    hole: StrictBool = False
+    rejected: StrictBool = False
+    extremes: Points3D | None = None
+    corners: Points3D | None = None
+    spine: AnyPoints | None = None
+    diameters: Points | None = None
+    span: tuple[Index, Index] | None = None
+    mask: Mask | None = None
+    edge: AnyPoints = ()
+    inside: AnyPoints = ()
+    outside: AnyPoints = ()
 
     @model_validator(mode="after")
     def _is_a_shape(self) -> Self:
-        if sum(points is not None for points in (self.clicks, self.box, self.polygon)) != 1:
-            raise ValueError('needs exactly one of "clicks", "box" and "polygon"')
+        kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
+        if len(kinds) > 1 or not (kinds or self.point_lists):
+            raise ValueError(f"needs exactly one of {', '.join(map(repr, kinds or KINDS))}")
         if self.clicks is not None and len(self.clicks) not in (4, 6):
             raise ValueError(f"has {len(self.clicks)} clicks, not 6 or 4")
         if self.box is not None and len(self.box) != 4:
             raise ValueError(f"its box has {len(self.box)} corners, not 4")
         if self.holes and self.polygon is None:
             raise ValueError('only a polygon can have "holes"')
-        self.tilted_box  # noqa: B018 - raises if the points give no direction or no area
+        if self.kind in PLANAR_KINDS:
+            self._box  # noqa: B018 - raises if the points give no direction or no area
+        if self.version_2_keys or self.kind not in PLANAR_KINDS:
+            self._check_points()
+            self._check_keys()
         return self
+
+    def _check_points(self) -> None:
+        for key, counts in (("extremes", (6,)), ("corners", (2,)), ("diameters", (2, 4))):
+            if (points := getattr(self, key)) is not None and len(points) not in counts:
+                raise ValueError(f"{key!r}: has {len(points)} points, not {' or '.join(map(str, counts))}")
+        if self.spine is not None and len(set(self.spine)) < 2:
+            raise ValueError("'spine': needs two or more different points")
+        if any(len(set(ends)) < 2 for ends in batched(self.diameters or (), 2, strict=True)):
+            raise ValueError("'diameters': the two ends of a diameter coincide")
+        solid = self.extremes or self.corners
+        if solid and self.slice is not None:
+            raise ValueError(f"{self.kind!r}: a solid has no 'slice'; give its cross-sections entries of their own")
+        if solid and not np.ptp(solid, axis=0)[:2].all():
+            raise ValueError(f"{self.kind!r}: its points have one x or one y, so they give no volume")
+        form = "[x, y, slice]" if self.dimensions == 3 else "[x, y]"
+        for key, points in self.point_lists.items():
+            if any(len(point) != self.dimensions for point in points):
+                reason = "like the entry's first" if self.slice is None else "as the entry has a 'slice'"
+                raise ValueError(f"{key!r}: every point should be {form}, {reason}")
+        if set(self.inside) & set(self.outside):
+            raise ValueError("one point is both 'inside' and 'outside'")
+
+    def _check_keys(self) -> None:
+        for key, needed in (("axis", "slice"), ("span", "diameters"), ("span", "slice"), ("hole", "group")):
+            if getattr(self, key) and getattr(self, needed) is None:
+                raise ValueError(f"{key!r} needs {needed!r}")
+        if self.kind is None and (self.group is None or self.hole or self.rejected):
+            raise ValueError(f"{next(iter(self.point_lists))!r} needs a shape to correct, here or in its 'group'")
+        if self.span and not self.span[0] <= (self.slice or 0) <= self.span[1]:
+            raise ValueError(f"'span': {list(self.span)} should be [first, last], and hold slice {self.slice}")
+        if self.hole and self.rejected:
+            raise ValueError("cannot be both 'hole' and 'rejected'")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Shape) and all(getattr(self, f) == getattr(other, f) for f in Shape.model_fields)
@@ -118,14 +216,34 @@ class Shape(_OnSlice):
     def __hash__(self) -> int:
         return hash(tuple(getattr(self, field) for field in Shape.model_fields))
 
+    @cached_property
+    def kind(self) -> str | None:
+        """The key that gives its shape. None if it only corrects its group."""
+        return next((kind for kind in KINDS if getattr(self, kind) is not None), None)
+
+    @property
+    def point_lists(self) -> dict[str, tuple[tuple[float, ...], ...]]:
+        """All its points but those of ``holes``, by key."""
+        return {key: points for key in POINT_KEYS if (points := getattr(self, key))}
+
+    @property
+    def dimensions(self) -> int:
+        """How many coordinates its points have: 2 in a picture or on a slice, and 3 in a volume's space."""
+        return 2 if self.slice is not None or self.mask else len(next(iter(self.point_lists.values()))[0])
+
     @property
     def points(self) -> np.ndarray:
-        """The clicks, corners or vertices, as rows of (x, y)."""
+        """The points of ``clicks``, ``box`` or ``polygon``, as rows of (x, y)."""
         return np.array(self.clicks or self.box or self.polygon or (), dtype=float)
 
-    @cached_property
+    @property
     def tilted_box(self) -> TiltedBox:
         """The object's box. A polygon's lies along its major axis."""
+        self._require_supported()
+        return self._box
+
+    @cached_property
+    def _box(self) -> TiltedBox:
         points = self.points
         if self.clicks is not None:
             return TiltedBox.from_clicks(points)
@@ -135,16 +253,17 @@ class Shape(_OnSlice):
 
     def outline(self) -> list[np.ndarray]:
         """The best guess that needs no image: the outer ring, then any holes."""
+        self._require_supported()
         if self.polygon is None:
             return [self.tilted_box.outline()]
         return [np.array(ring) for ring in (self.polygon, *self.holes)]
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Shape:
         """This shape under an affine map of rows of (x, y). Its box and its outline follow the map too."""
-        kind = "clicks" if self.clicks else "box" if self.box else "polygon"
+        box = self.tilted_box.moved(move)
         holes = [move(np.array(hole)).tolist() for hole in self.holes]
-        moved = self.replace(**{kind: move(self.points).tolist()}, holes=holes)
-        vars(moved)["tilted_box"] = self.tilted_box.moved(move)  # stretched points alone would give another box
+        moved = self.replace(**{str(self.kind): move(self.points).tolist()}, holes=holes)
+        vars(moved)["_box"] = box  # stretched points alone would give another box
         return moved
 
 
@@ -155,14 +274,19 @@ class Region(_OnSlice):
 
 
 class Annotation(_Record):
-    """Everything that is known about one image."""
+    """Everything that is known about one image. Its ``version`` is the lowest that can hold it."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     size: tuple[Index, Index] | None = None
     complete: bool | None = None
     slices: tuple[Index, ...] = ()
     regions: Annotated[tuple[Region, ...], _at_most(MAX_OBJECTS)] = ()
     objects: Annotated[tuple[Shape, ...], _at_most(MAX_OBJECTS)]
+
+    @model_validator(mode="after")
+    def _lowest_version(self) -> Self:
+        vars(self)["version"] = 2 if any(entry.version_2_keys for entry in self.objects + self.regions) else 1
+        return self
 
     def is_complete(self, index: int = 0, *, volume: bool = False, slide: bool = False) -> bool:
         """Whether all unmarked space on slice ``index`` is background. If not, only that in ``regions_on`` is."""

@@ -11,9 +11,30 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from boxnet.annotations.clicks import DEFAULT_LABEL, EDGE_TOLERANCE, VERSION, Annotation, Region, Shape
+from boxnet.annotations.clicks import (
+    DEFAULT_LABEL,
+    EDGE_TOLERANCE,
+    PLANAR_KINDS,
+    POINT_KEYS,
+    SLICE_TOLERANCE,
+    SOLID_KINDS,
+    UNSUPPORTED,
+    VERSION,
+    VERSION_2_KEYS,
+    Annotation,
+    Region,
+    Shape,
+)
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json, write_text
+
+_PAIRS = {"size": "[width, height] in pixels", "span": "[first slice, last slice]"}
+_MASK_PAIRS = {"size": "[height, width] in pixels", "origin": "[x, y] in whole pixels"}
+_POINTS = (
+    dict.fromkeys(POINT_KEYS, "[x, y] or [x, y, slice]")
+    | dict.fromkeys(SOLID_KINDS, "[x, y, slice]")
+    | dict.fromkeys((*PLANAR_KINDS, "diameters"), "[x, y]")
+)
 
 
 def find_clicks(folder: Path) -> dict[str, Path]:
@@ -41,8 +62,8 @@ class Examined:
 def read_clicks(path: Path, size: tuple[int, int] | None = None, depth: int = 1) -> Annotation:
     """Read a clicks file, or raise ``BoxNetError`` with a line for every problem in it.
 
-    Given its image's ``size`` (width, height) and ``depth``, the file is checked against them, and clicks just outside
-    the image are moved onto its edge.
+    Given its image's ``size`` (width, height) and ``depth``, the file is made ready for use: it is checked against
+    them, keys that BoxNet cannot use yet are refused, and clicks just outside the image are moved onto its edge.
     """
     examined = examine_clicks(path, size, depth)
     if examined.annotation is None:
@@ -65,13 +86,29 @@ def examine_clicks(path: Path, size: tuple[int, int] | None = None, depth: int =
     except ValidationError as error:
         problems = explain(error)
         annotation, numbers = _sound_part(content, error)
-    problems += misfits(annotation, size, depth, numbers) if size else []
     shapes = dict(zip(numbers, annotation.objects, strict=True))
+    entries: dict[str, Shape | Region] = {f"object {n}": shape for n, shape in shapes.items()}
+    entries |= {f"region {n}": region for n, region in enumerate(annotation.regions, 1)}
+    if version != 2:
+        given = {place: entry.model_fields_set.intersection(VERSION_2_KEYS) for place, entry in entries.items()}
+        problems += _once_a_key(given, '{!r} needs "version": 2 in the file')
+    if size:
+        problems += misfits(annotation, size, depth, numbers)
+        problems += _once_a_key({place: entry.version_2_keys for place, entry in entries.items()}, UNSUPPORTED)
     if problems:
         return Examined([f"{path}: {problem}" for problem in problems], None, shapes)
     if size:
         annotation = annotation.replace(size=size, objects=[onto_image(shape, size) for shape in annotation.objects])
     return Examined([], annotation, shapes)
+
+
+def _once_a_key(keys: Mapping[str, Iterable[str]], message: str) -> list[str]:
+    """A line for each key, at the first place that has it."""
+    lines: dict[str, str] = {}
+    for place, own in keys.items():
+        for key in sorted(own):
+            lines.setdefault(key, f"{place}: {message.format(key)}")
+    return list(lines.values())
 
 
 def _sound_part(content: Any, error: ValidationError) -> tuple[Annotation, list[int]]:
@@ -85,8 +122,8 @@ def _sound_part(content: Any, error: ValidationError) -> tuple[Annotation, list[
 
 
 def write_clicks(path: Path, annotation: Annotation) -> None:
-    """Write a clicks file atomically, one object a line."""
-    content: dict[str, Any] = {"version": VERSION} | annotation.model_dump(exclude_defaults=True)
+    """Write a clicks file atomically, one object a line, in the lowest version that holds it."""
+    content: dict[str, Any] = {"version": annotation.version} | annotation.model_dump(exclude_defaults=True)
     content["objects"] = [{"label": DEFAULT_LABEL} | shape for shape in content["objects"]]
     entries = []
     for key, value in content.items():
@@ -132,16 +169,19 @@ def explain(error: ValidationError) -> list[str]:
         if len(where) > 1 and where[0] in ("objects", "regions"):
             place, where = f"{str(where[0])[:-1]} {int(where[1]) + 1}: ", where[2:]
         cause = fault["msg"].removeprefix("Value error, ").replace("tuple", "list").replace("Tuple", "list")
+        pairs = _PAIRS
+        if where[:1] == ["mask"] and len(where) > 1:
+            place, where, pairs = f"{place}'mask': ", where[1:], _MASK_PAIRS
+        if fault["type"] == "model_type":
+            cause = "should be a JSON object, in braces"
         if fault["type"] == "extra_forbidden":
             cause = f"unknown key {where[0]!r}"
         elif fault["type"] == "missing" and len(where) == 1:
             cause = f"has no {where[0]!r}"
-        elif where and where[0] in ("clicks", "box", "polygon") and len(where) > 1:
-            cause = f"{where[0]!r}: point {int(where[1]) + 1} should be [x, y] in pixels"
-        elif where[:1] == ["size"]:
-            cause = "'size': should be [width, height] in pixels"
-        elif fault["type"] == "model_type":
-            cause = "should be a JSON object, in braces"
+        elif len(where) > 1 and where[0] in _POINTS:
+            cause = f"{where[0]!r}: point {int(where[1]) + 1} should be {_POINTS[str(where[0])]} in pixels"
+        elif where and where[0] in pairs:
+            cause = f"{where[0]!r}: should be {pairs[str(where[0])]}"
         elif where:
             cause = f"{where[0]!r}: {cause[0].lower()}{cause[1:]}"
         lines.setdefault((place, *where[:1]), place + cause.replace(" after validation", ""))
@@ -162,31 +202,50 @@ def misfits(
     for n, region in enumerate(annotation.regions, 1):
         yield from (f"region {n}: {cause}" for cause in _slice_misfits(region, depth))
     labels: dict[int, str] = {}
-    for n, shape, instance in zip(numbers or count(1), annotation.objects, annotation.instance_ids(), strict=False):
+    parts = list(zip(numbers or count(1), annotation.objects, annotation.instance_ids(), strict=False))
+    bodies = {(instance, shape.frame) for _, shape, instance in parts if shape.kind and not shape.hole}
+    for n, shape, instance in parts:
         yield from (f"object {n}: {cause}" for cause in shape_misfits(shape, size, depth))
         if labels.setdefault(instance, shape.label) != shape.label:
             yield f"object {n}: is {shape.label!r}, but another part of group {shape.group!r} is {labels[instance]!r}"
+        if (shape.hole or not shape.kind) and (instance, shape.frame) not in bodies:
+            key = "hole" if shape.hole else next(iter(shape.point_lists))
+            yield f"object {n}: {key!r} needs an object in group {shape.group!r}, in the same frame"
 
 
 def shape_misfits(shape: Shape, size: tuple[int, int], depth: int = 1) -> Iterator[str]:
     """A line for each way in which one shape does not fit its image."""
-    yield from _slice_misfits(shape, depth)
-    points, far = shape.points, np.array(size) - 0.5
-    if shape.clicks is None:  # the corners of a tilted box may well stick out
-        if (points.max(0) <= -0.5).any() or (points.min(0) >= far).any():
-            yield f"lies outside the image of {size[0]}×{size[1]} pixels"
-        elif np.ptp(points, axis=0).max() > 4 * max(size):
-            yield f"is far larger than the image of {size[0]}×{size[1]} pixels"
+    extent = [*size, depth]
+    if depth == 1 and (shape.axis or shape.dimensions == 3):
+        yield f"{'axis' if shape.axis else next(iter(shape.point_lists))!r}: is for a volume, but the image is 2D"
         return
-    outside = np.maximum(-0.5 - points, points - far).max(1)
-    if outside.max() > EDGE_TOLERANCE:
-        x, y = points[outside.argmax()]
-        yield f"the click at ({x:g}, {y:g}) is outside the image of {size[0]}×{size[1]} pixels"
-        return
+    if shape.dimensions == 2:
+        slices = extent.pop("xyz".index(shape.axis or "z"))
+        yield from _slice_misfits(shape, slices)
+        if shape.span and shape.span[1] >= slices:
+            yield f"'span': ends on slice {shape.span[1]}, but the last is {slices - 1}"
+    if shape.mask and (np.add(shape.mask.origin, shape.mask.size[::-1]) > extent).any():
+        yield f"'mask': its window reaches beyond the image of {extent[0]}×{extent[1]} pixels"
+    for key, points in shape.point_lists.items():
+        if cause := _points_misfit(np.array(points), extent, is_area=key in ("box", "polygon", "corners")):
+            yield cause if key in PLANAR_KINDS else f"{key!r}: {cause}"
+            return
     try:
         onto_image(shape, size)
     except ValidationError as error:
         yield from explain(error)
+
+
+def _points_misfit(points: np.ndarray, extent: list[int], *, is_area: bool) -> str | None:
+    far, image = np.array(extent) - 0.5, f"the image of {'×'.join(map(str, extent))} pixels"
+    if is_area:  # the corners of a tilted box may well stick out
+        if (points.max(0) <= -0.5).any() or (points.min(0) >= far).any():
+            return f"lies outside {image}"
+        return f"is far larger than {image}" if np.ptp(points, axis=0).max() > 4 * max(extent) else None
+    tolerance = (EDGE_TOLERANCE, EDGE_TOLERANCE, SLICE_TOLERANCE)[: len(extent)]
+    outside = (np.maximum(-0.5 - points, points - far) - tolerance).max(1)
+    worst = ", ".join(f"{value:g}" for value in points[outside.argmax()])
+    return f"the click at ({worst}) is outside {image}" if outside.max() > 0 else None
 
 
 def _slice_misfits(item: Shape | Region, depth: int) -> Iterator[str]:

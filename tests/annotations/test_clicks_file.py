@@ -64,7 +64,7 @@ def test_a_file_saved_by_notepad_is_read(tmp_path, encoding):
         ('{"objects": [', "not valid JSON"),
         pytest.param("[" * 100_000, "nested too deeply|not valid JSON", id="nested"),
         ('{"objects": [], "objects": []}', "'objects' twice"),
-        ({"version": 2, "objects": []}, "version 2 is newer"),
+        ({"version": 3, "objects": []}, "version 3 is newer"),
         ({"objects": [], "size": [60, 90]}, "60×90 pixels, but the image has 90×60"),
         ({"objects": [], "size": [90]}, r"'size': should be \[width, height\]"),
         ({}, "has no 'objects'"),
