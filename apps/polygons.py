@@ -11,10 +11,10 @@ from scipy import ndimage
 
 from boxnet.annotations import Shape
 from boxnet.annotations.contours import cut_out, trace
+from boxnet.annotations.nesting import WITHIN
 from boxnet.annotations.raster import bounds, fill_within
 from boxnet.imaging import Instances
 
-_WITHIN = 0.9  # the share of an inner object that the outer one holds
 _SMALLER = 0.95  # of the outer object's area; an object any larger is the same one under another class
 
 
@@ -28,7 +28,7 @@ def lies_within(inner: Shape, outer: Shape) -> bool:
     if inner.label == outer.label:
         return False
     small, large = geometry(inner), geometry(outer)
-    return small.area < _SMALLER * large.area and small.intersection(large).area >= _WITHIN * small.area
+    return small.area < _SMALLER * large.area and small.intersection(large).area >= WITHIN * small.area
 
 
 def are_nested(first: Shape, second: Shape) -> bool:

@@ -34,7 +34,7 @@ from experiments import (
 )
 
 from boxnet.imaging import find_images, open_image
-from boxnet.scripts.evaluation import score
+from boxnet.scripts.evaluation import score_pairs
 from boxnet.training.schedule import STEPS
 
 type Runs = dict[str, Callable[[], Figures]]
@@ -52,7 +52,7 @@ def main_runs(data: DataSet) -> Runs:
     runs["label"] = partial(labelled, data, "label", data.clicks())
     if data.clicks("clicks_noisy").exists():
         runs["label-noisy"] = partial(labelled, data, "label-noisy", data.clicks("clicks_noisy"))
-    runs["peer-ours"] = lambda: score(data.pairs(data.out / "label/masks", some))
+    runs["peer-ours"] = lambda: score_pairs(data.pairs(data.out / "label/masks", some))
     runs["peer-outline"] = lambda: outline(data, data.few(PEER_IMAGES))
     return runs | {f"peer-{name}": partial(peer, data, name, some) for name in ("grabcut", "sam")}
 

@@ -20,7 +20,7 @@ from boxnet.graphsearch import GradientCost, GraphSearch, paint
 from boxnet.imaging import display, find_images, open_image, read_mask
 from boxnet.outputs.results import Results
 from boxnet.scripts import Model, Outliner, evaluate, fit, label, predict
-from boxnet.scripts.evaluation import score
+from boxnet.scripts.evaluation import score_pairs
 from boxnet.transforms import Refine
 from boxnet.transforms.preprocessing import preprocess
 
@@ -149,7 +149,7 @@ def outline(data: DataSet, clicks: Path) -> Figures:
         pairs.append(
             (open_image(masks[stem]).read()[0, ..., 0], Outliner().masks(image, read_clicks(path, image.size)).ids[0])
         )
-    return score(pairs)
+    return score_pairs(pairs)
 
 
 def peer(data: DataSet, name: str, stems: Sequence[str]) -> Figures:
@@ -161,7 +161,7 @@ def peer(data: DataSet, name: str, stems: Sequence[str]) -> Figures:
         if truth.any():
             picture = display(open_image(images[stem]).read()[0])
             pairs.append((truth, peers.stacked(list(method(picture, *peers.prompts(truth))))))
-    return score(pairs) | {"images": len(pairs)}
+    return score_pairs(pairs) | {"images": len(pairs)}
 
 
 def labelled(data: DataSet, folder: str, clicks: Path, *, like: str | None = None, **settings: Any) -> Figures:
@@ -170,7 +170,10 @@ def labelled(data: DataSet, folder: str, clicks: Path, *, like: str | None = Non
     if like and not run.exists():
         shutil.copytree(data.out / like, run)
     made = label(data.images, clicks, out=run, **settings)
-    figures = score(data.pairs(made)) | {"seconds": time.perf_counter() - started, "outline": outline(data, clicks)}
+    figures = score_pairs(data.pairs(made)) | {
+        "seconds": time.perf_counter() - started,
+        "outline": outline(data, clicks),
+    }
     return figures | _confidence(data, run)
 
 
@@ -183,7 +186,7 @@ def fitted(data: DataSet, folder: str, clicks: Path | None, **settings: Any) -> 
     result = evaluate(made.parent, data.root / "test/masks")
     figures = {key: result[key] for key in KEYS if key in result} | {"seconds": seconds}
     flat = not any(open_image(path).is_volume for path in find_images(data.images).values())
-    return figures | ({"masks": score(data.pairs(run / "masks"))} if flat else {})
+    return figures | ({"masks": score_pairs(data.pairs(run / "masks"))} if flat else {})
 
 
 def ablated(
@@ -217,7 +220,7 @@ def stages(data: DataSet, folder: str) -> Figures:
         boundaries = [each.moved(window.outward) for each in refined]
         rough.append((true, found.ids[0]))
         searched.append((true, paint(boundaries, boxes.instance_ids(), true.shape)))
-    return {"rough": score(rough), "search": score(searched)}
+    return {"rough": score_pairs(rough), "search": score_pairs(searched)}
 
 
 def _confidence(data: DataSet, run: Path) -> Figures:

@@ -51,15 +51,15 @@ def derive_plan(cases: Sequence[Case], *, rescale: bool = True, earlier: Sequenc
     scale, zoom = _scales(np.median(sizes), smallest, _crowding(cases)) if rescale else (1.0, 1.0)
     volumes = [case for case in cases if case.depth > 1]
     orientation = next(iter(_commonest([case.orientation for case in volumes if case.orientation])), None)
-    labels, images = _numbered(class_names(cases), earlier), [case.open() for case in cases]
-    channel_names = {image.channel_names for image in images}
+    labels = _numbered(class_names(cases), earlier)
+    channel_names = {case.channel_names for case in cases}
     places = _Places(cases, orientation)
     return Plan(
         labels=labels,
         layers=_layers(cases, labels),
         colours=max(case.channels for case in cases),
         channel_names=list(channel_names.pop()) if len(channel_names) == 1 else [],
-        is_colour=any(image.is_colour for image in images),
+        is_colour=any(case.is_colour for case in cases),
         context=CONTEXT if volumes else 0,
         scale=scale,
         zoom=zoom,
@@ -151,7 +151,7 @@ class _Places:
 def _one_sided(offsets: np.ndarray) -> bool:
     """Whether nearly all of some offsets, too many for chance, have one sign."""
     share = max(np.sum(offsets > OFF_CENTRE), np.sum(offsets < -OFF_CENTRE)) / max(len(offsets), 1)
-    return len(offsets) >= 4 and share >= ONE_SIDED
+    return len(offsets) >= 4 and bool(share >= ONE_SIDED)
 
 
 def _without_specks(sizes: np.ndarray) -> np.ndarray:

@@ -118,8 +118,8 @@ class Crops(Dataset):
         matrix = np.c_[linear, centre - linear.sum(1) * (self.patch - 1) / 2]
 
         def warp(array: np.ndarray, method: int = cv2.INTER_LINEAR, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
-            options = {"flags": method | cv2.WARP_INVERSE_MAP, "borderMode": border}
-            return by_channels(lambda part: cv2.warpAffine(part, matrix, (self.patch,) * 2, **options), array)
+            size, flags = (self.patch, self.patch), method | cv2.WARP_INVERSE_MAP
+            return by_channels(lambda part: cv2.warpAffine(part, matrix, size, flags=flags, borderMode=border), array)
 
         # A reflection at the image's edge would show a left kidney on the right.
         border = cv2.BORDER_REFLECT if plan.mirror else cv2.BORDER_CONSTANT

@@ -11,7 +11,7 @@ from boxnet.datasets.planning import derive_plan
 from boxnet.datasets.split import held_out
 from boxnet.datasets.view import View
 from boxnet.folder import digest
-from boxnet.imaging import MaskKind
+from boxnet.imaging import Channels, MaskKind
 from boxnet.settings import as_path, as_spacing
 
 
@@ -23,6 +23,7 @@ class Study:
 
     Args:
         spacing: millimetres a pixel, where a file lacks it.
+        channels: the ones to use, by name or by number from 1. By default, all.
         holdout: "auto", "none", or a file that lists the images to measure on.
         patient: a regular expression that finds the patient in a file name.
         rescale: whether the networks see objects at a standard size.
@@ -37,6 +38,7 @@ class Study:
         masks: Any = None,
         mask_kind: MaskKind | None = None,
         spacing: Any = None,
+        channels: Channels = (),
         holdout: Any = "auto",
         patient: Any = None,
         rescale: bool = True,
@@ -45,12 +47,20 @@ class Study:
         self.images = as_path(images)
         self.clicks, self.masks = (None if path is None else as_path(path) for path in (clicks, masks))
         self.mask_kind, self.spacing, self.rescale, self._classes = mask_kind, as_spacing(spacing), rescale, classes
+        self.channels = channels
         self._holdout = str(holdout or "none"), str(patient) if patient else None
 
     @cached_property
     def cases(self) -> list[Case]:
         """The annotated images."""
-        return load_cases(self.images, self.clicks, masks=self.masks, mask_kind=self.mask_kind, spacing=self.spacing)
+        return load_cases(
+            self.images,
+            self.clicks,
+            masks=self.masks,
+            mask_kind=self.mask_kind,
+            spacing=self.spacing,
+            channels=self.channels,
+        )
 
     @cached_property
     def plan(self) -> Plan:

@@ -114,7 +114,7 @@ class View:
     def own_levels(self) -> Levels:
         """The dark and the bright value of each of the image's channels: the plan's for CT, or else its own."""
         if self.plan.window:
-            low, high = np.array(self.plan.window, np.float32)
+            low, high = np.array(self.plan.window, np.float32)[:, None]
         else:
             as_colour = self.image.is_colour or self.plan.is_colour is None
             low, high = image_levels(self.image, together=self.image.channels == 3 and as_colour)

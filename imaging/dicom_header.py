@@ -15,7 +15,7 @@ import numpy as np
 import pydicom
 
 from boxnet.errors import BoxNetError
-from boxnet.imaging.image import check_file, time_series
+from boxnet.imaging.image import check_file
 
 _LOCK = threading.RLock()
 _CENTIMETRES = 3  # in an ultrasound region
@@ -147,10 +147,6 @@ def _refusal(data: pydicom.Dataset, frames: int) -> str:
         return "is a Siemens mosaic, with its slices tiled in one picture; convert it to NIfTI with dcm2niix"
     if frames > 1 and data.get("Modality") == "NM" and "RECON TOMO" not in kinds:
         return f"its {frames} frames are views or times, not slices; save each frame as its own file"
-    # Converters give any stack of frames a frame time, so it counts only for a modality that films.
-    films = data.get("Modality") in ("US", "IVUS", "XA", "RF", "ES") or data.get("CineRate")
-    if frames > 1 and films and any(data.get(name) for name in ("FrameTime", "FrameTimeVector", "CineRate")):
-        return time_series(frames)
     return ""
 
 

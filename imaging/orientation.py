@@ -5,7 +5,6 @@ from itertools import permutations
 
 import numpy as np
 
-from boxnet.errors import BoxNetError
 from boxnet.imaging.geometry import Spacing, voxel_size
 from boxnet.imaging.image import Image
 
@@ -28,25 +27,10 @@ class Reorientation:
     Attributes:
         order: for each of the first three axes of the result, the source's axis.
         flips: the axes of the result that are reversed.
-
-    >>> turn = Reorientation.between(image, "RAS")
-    >>> mask = turn.undo(segment(turn.apply(image.read())))
     """
 
     order: tuple[int, ...] = (0, 1, 2)
     flips: tuple[int, ...] = ()
-
-    @classmethod
-    def between(cls, image: Image, codes: str | None) -> Reorientation:
-        """From the axes of ``image`` to ``codes``; the identity if either has none, or if the image is one slice."""
-        own = axis_codes(image)
-        if not own or not codes or not image.is_volume:
-            return cls()
-        source, target = ([_LETTERS.find(letter) for letter in reversed(letters)] for letters in (own, codes))
-        if sorted(end // 2 for end in target) != [0, 1, 2]:
-            raise BoxNetError(f"{codes!r} is not an orientation: it needs one each of L or R, P or A, and I or S")
-        order = tuple([end // 2 for end in source].index(end // 2) for end in target)
-        return cls(order, tuple(axis for axis in range(3) if source[order[axis]] != target[axis]))
 
     def apply(self, array: np.ndarray) -> np.ndarray:
         """The image's array in the wanted orientation."""

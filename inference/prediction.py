@@ -10,7 +10,7 @@ from monai.data import Dataset
 from boxnet.datasets.cases import image_digest
 from boxnet.errors import BoxNetError, describe_failure, is_disk_full, is_out_of_memory
 from boxnet.folder import claim
-from boxnet.imaging import Channels, Image, find_images, open_image, stem
+from boxnet.imaging import Channels, Image, find_images, open_image, stem, unread_images
 from boxnet.inference.model import Model
 from boxnet.inference.slides.prediction import predict_slide
 from boxnet.ledger import set_aside
@@ -61,6 +61,7 @@ class Predictor:
                 "give theirs with --training-spacing, which may equal --spacing"
             )
         self.paths = [Path(item["image"]) for item in dataset.data]
+        self.source = dataset.source if isinstance(dataset, ImageFiles) else None
         self.results = Results(as_path(output_dir), model.labels, export)
 
     def run(self) -> None:
@@ -74,7 +75,8 @@ class Predictor:
             failures = [each for share in gather(outcomes) for each in share if each]
             once(lambda: self._finish(failures))
         say(f"Masks of {len(self.paths) - len(failures)} of {len(self.paths)} images are in {folder / 'masks'}")
-        if lines := [each.message for each in failures] + self.results.failures(map(stem, self.paths)):
+        unread = unread_images(self.source, [folder, self.model.weights]) if self.source else []
+        if lines := [*(each.message for each in failures), *self.results.failures(map(stem, self.paths)), *unread]:
             raise BoxNetError("\n".join(dict.fromkeys(lines)))
 
     def _prepare_folder(self) -> None:

@@ -21,7 +21,7 @@ from boxnet.datasets.view import View
 from boxnet.graphsearch import Boundary, GraphSearch, LearnedCost
 from boxnet.graphsearch.geometry import sample
 from boxnet.graphsearch.medial import load_itk
-from boxnet.graphsearch.slices import Odds, estimate_sections
+from boxnet.graphsearch.slices import Odds, Section, estimate_sections
 from boxnet.imaging import Image, Instances
 from boxnet.inference.painting import object_tables, paint_volume
 
@@ -111,7 +111,7 @@ class Refiner:
         labels = class_order(shape.label for shape in annotation.objects)
         is_known = self.plan and set(labels) <= set(self.plan.labels)
         plan = self.plan if self.plan and is_known else Plan(labels=labels or ["object"], colours=1)
-        shape, sections, open_ended = (image.depth, image.height, image.width), [], set[int]()
+        shape, sections, open_ended = (image.depth, image.height, image.width), list[Section](), set[int]()
         if image.is_volume:
             step = image.spacing[2] / min(image.spacing[:2]) if image.spacing else 1
             step = step if math.isfinite(step) else 1

@@ -78,7 +78,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
         "metavar": "MM",
         "help": "the training images' pixel size, if their files lacked it",
     },
-    "--mask-kind": {"choices": ["ids", "classes"], "help": "what masks hold (default: ids in 2D, classes in volumes)"},
+    "--mask-kind": {"choices": ["ids", "classes"], "help": "what masks hold (default: inferred from them)"},
     "--holdout": {"metavar": "auto|none|FILE", "help": "images to measure on (default: a tenth of 20 or more)"},
     "--patient": {"metavar": "REGEX", "help": "finds the patient in a file name; a patient is held out whole"},
     "--export": {
@@ -98,7 +98,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--split": _flag("split every true mask with a lone id into connected objects"),
     "--json": _flag("print JSON, not a table") | {"dest": "as_json"},
 }
-_TRAINING = "--recipe --steps --seed --device --encoder --spacing --export --config"
+_TRAINING = "--recipe --steps --seed --device --encoder --spacing --channels --export --config"
 # The function, the summary and the arguments of each command. "!" marks a required option, "?" an optional positional.
 _COMMANDS = {
     "demo": ("boxnet.scripts.demo:demo", "the whole job on generated images, offline", "--out --steps --seed --device"),
@@ -113,7 +113,11 @@ _COMMANDS = {
         "sources --images! --out! --region --classes --column --unit --spacing --shape --no-finding --merge "
         "--skip-empty --overwrite",
     ),
-    "check": ("boxnet.scripts:check", "every problem in the data, before any training", "images clicks --spacing"),
+    "check": (
+        "boxnet.scripts:check",
+        "every problem in the data, before any training",
+        "images clicks --spacing --channels",
+    ),
     "label": ("boxnet.scripts:label", "clicks to masks, and no further", f"images clicks --out! {_TRAINING}"),
     "fit": (
         "boxnet.scripts:fit",

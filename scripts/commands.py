@@ -8,6 +8,7 @@ from typing import Any
 
 from boxnet.datasets.cases import NO_BACKGROUND, describe, has_background, load_cases
 from boxnet.errors import BoxNetError
+from boxnet.imaging import Channels
 from boxnet.progress import say
 from boxnet.settings import as_path, as_spacing
 
@@ -15,9 +16,9 @@ type Location = str | Path
 RECIPES = ("default", "paper")
 
 
-def check(images: Location, clicks: Location, *, spacing: Any = None) -> str:
+def check(images: Location, clicks: Location, *, spacing: Any = None, channels: Channels = ()) -> str:
     """A line on what the data holds, or a ``BoxNetError`` with a line for every problem in it."""
-    cases = load_cases(Path(images), Path(clicks), spacing=as_spacing(spacing))
+    cases = load_cases(Path(images), Path(clicks), spacing=as_spacing(spacing), channels=channels)
     if not has_background(cases):
         raise BoxNetError(f"{clicks}: {NO_BACKGROUND}; `boxnet label` can still make masks")
     return f"No problems: {describe(cases)}"

@@ -101,7 +101,7 @@ class NetworkStage(ABC):
         cases = track(in_threads(label, study.cases), "Labelling", len(study.cases))
         once(lambda: None if targets.exists() else targets.write(array for arrays in cases for array in arrays))
         if isinstance(dataset, Crops):
-            sources = {}
+            sources: dict[int, Source] = {}
             for case in (case for case in study.cases if case.stem not in study.held_out):
                 turn = plane_matrix(study.view(case).turn)
                 sources |= {n: _source(study.planes[n][1], turn) for n in study.numbers[case.stem]}

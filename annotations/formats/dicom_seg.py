@@ -34,8 +34,8 @@ def check(image: Image) -> None:
         raise BoxNetError(f"{image.path}: DICOM SEG needs frames with a position in space; export geojson instead")
 
 
-def write(path: Path, image: Image, outlines: Iterable[Outline], labels: Sequence[str]) -> None:
-    """Write a segmentation that belongs to the image's patient and study."""
+def write(path: Path, image: Any, outlines: Iterable[Outline], labels: Sequence[str]) -> None:
+    """Write a segmentation that belongs to the patient and study of a DICOM image that has passed ``check``."""
     named = [number for number, label in enumerate(labels, 1) if label]  # segments count from 1 with no gaps
     classes = np.zeros((image.depth, image.height, image.width), np.min_scalar_type(len(named)))
     for outline in outlines:
@@ -49,7 +49,7 @@ def write(path: Path, image: Image, outlines: Iterable[Outline], labels: Sequenc
         del sources[0][element.tag]
     sources[0].update(dict.fromkeys(_PERSONAL))
     try:
-        segmentation = _segmentation(sources, classes, list(filter(None, labels)))
+        segmentation = _segmentation(sources, image.as_stored(classes), list(filter(None, labels)))
     except (ValueError, AttributeError, LookupError, TypeError) as error:
         raise BoxNetError(f"{image.path}: its header does not allow a DICOM SEG ({error})") from None
     for element in personal:

@@ -21,7 +21,7 @@ def read(path: Path, content: Any, images: ImportedImages) -> None:
     """Read a feature, a list of them or a collection."""
     if not (drawing := images.open_beside(path)):
         return
-    origin = _origin(drawing.image)
+    origin = slide_origin(drawing.image)
     for number, feature in drawing.numbered(_features(content)):
         with drawing.entry(f"feature {number}") as entry:
             properties, geometry = feature.get("properties") or {}, feature["geometry"]
@@ -45,7 +45,7 @@ def _features(content: Any) -> Iterator[Any]:
         yield from _features((feature.get("properties") or {}).get("childObjects", []))
 
 
-def _origin(image: Image) -> tuple[int, int]:
+def slide_origin(image: Image) -> tuple[int, int]:
     """QuPath crops a scanner's slide to the scanned area, and counts from the corner of that."""
     if image.is_slide:
         import openslide
@@ -85,7 +85,7 @@ def _read_geometry(geometry: Any, entry: Entry) -> None:
 
 def write(path: Path, image: Image, outlines: Iterable[Outline], labels: Sequence[str]) -> None:
     """Write one detection a line."""
-    origin = _origin(image)
+    origin = slide_origin(image)
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for number, outline in enumerate(outlines):

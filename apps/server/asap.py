@@ -11,6 +11,7 @@ import numpy as np
 from boxnet.annotations import Annotation, Shape, TiltedBox
 from boxnet.annotations.clicks import EDGE_TOLERANCE
 from boxnet.annotations.formats.drawing import Drawing, Entry
+from boxnet.annotations.formats.qupath import slide_origin
 from boxnet.errors import BoxNetError
 from boxnet.files import read_bytes
 from boxnet.imaging import Image
@@ -24,6 +25,8 @@ def check_flat(image: Image) -> None:
         raise BoxNetError(f"{image.stem}: polygons name no slice, so they cannot be used with a volume")
     if image.is_turned:
         raise BoxNetError(f"{image.stem}: has a rotation tag, which this client ignores; save it upright")
+    if any(slide_origin(image)):
+        raise BoxNetError(f"{image.stem}: QuPath crops this slide, which shifts its polygons; use `boxnet import`")
 
 
 def read_asap(path: Path, image: Image, *, predicted: bool) -> Annotation:

@@ -6,6 +6,7 @@ clicks_dir: null  # give this or masks_dir
 masks_dir: null
 output_dir: run
 spacing: null  # millimetres a pixel, where files lack it
+channels: []  # the ones to use, by name or by number from 1
 mask_kind: null
 holdout: auto
 patient: null
@@ -40,6 +41,7 @@ study:
   masks: "@masks_dir"
   mask_kind: "@mask_kind"
   spacing: "@spacing"
+  channels: "@channels"
   holdout: "@holdout"
   patient: "@patient"
   rescale: "@rescale"

@@ -32,13 +32,13 @@ def make_strip(
     depth, height, width = (image.depth, image.height, image.width) if image else next(iter(stages.values())).shape
     shapes = annotation.objects if annotation else ()
     if index is None:
-        areas = np.bincount([s.slice or 0 for s in shapes], [s.tilted_box.diameter**2 for s in shapes]) if shapes else 0
+        areas = np.bincount([s.index for s in shapes], [s.tilted_box.diameter**2 for s in shapes]) if shapes else 0
         index = int(np.argmax(areas))
     picture = display(image.read_window(0, 0, width, height, index=index)) if image else _blank(width, height)
     return Strip(
         title=image.stem if image else "",
         picture=picture,
-        shapes=[shape for shape in shapes if (shape.slice or 0) == index],
+        shapes=[shape for shape in shapes if shape.index == index],
         stages={name: values[index] for name, values in stages.items()},
         caption=f"slice {index}" if depth > 1 else "",
     )

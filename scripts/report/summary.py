@@ -78,6 +78,9 @@ def _with_held_out(report: Report, study: Study, model: Model, strip: Callable[[
         return replace(report, notes=["No image was held out, so the model has not been measured."])
     result = pool_clicks({stem: _score(study, case, model) for stem, case in track(cases.items(), "Measuring")})
     write_json(staged / "evaluation.json", result)
+    if result["clicks_score"] is None:
+        say(note := "The held-out images hold no object that a person marked, so the model has not been measured.")
+        return replace(report, notes=[note])
     figures = headline(result)
     say(f"On {len(cases)} held-out images: " + ", ".join(f"{each.name.lower()} {each.value}" for each in figures) + ".")
     return replace(

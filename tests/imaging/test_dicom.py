@@ -90,6 +90,7 @@ def test_ultrasound_cine_with_a_palette(tmp_path, stack, save_dicom):
         fields[f"{name}PaletteColorLookupTableData"] = (column * 257).astype("<u2").tobytes()
     region = item(PhysicalUnitsXDirection=3, PhysicalUnitsYDirection=3, PhysicalDeltaX=0.02, PhysicalDeltaY=0.03)
     fields |= {"PhotometricInterpretation": "PALETTE COLOR", "SequenceOfUltrasoundRegions": region}
+    fields |= {"Modality": "US", "FrameTime": 33}
     image = open_image(save_dicom(tmp_path / "a.dcm", indices, frames=5, **fields), spacing=[1, 1, 7])
     assert np.array_equal(image.read(), table[indices])
     assert image.affine is None
@@ -160,7 +161,6 @@ def test_enhanced_frames_are_sorted_by_position(tmp_path, stack, save_dicom):
         (frames_at([0, 0, 0, 0]), "4 images at each position"),
         (frames_at([0, 2, 2, 4]), "repeated"),
         (frames_at([0, 2, 6, 8]), "missing after slice 1, where the step is 4 mm and not 2"),
-        ({"frames": 4, "Modality": "US", "FrameTime": 33}, "time series of 4 frames"),
         ({"frames": 4, "Modality": "NM", "ImageType": ["ORIGINAL", "PRIMARY", "TOMO"]}, "views or times"),
         ({"frames": 4, "ImageType": ["ORIGINAL", "PRIMARY", "M", "MOSAIC"]}, "mosaic"),
     ],
