@@ -23,6 +23,7 @@ OUTLINE_ERROR = 0.06  # of the object's size, at REACH from the nearest click
 ELLIPSE_ERROR = 0.1  # likewise, for a plain box
 REACH = 0.35  # of the object's size
 TOUCH_ERROR = 0.05  # of the object's size, where the rough network stands in for a click
+SLIP = 1.0  # source pixels by which a click may lie within a neighbour's outline and prove nothing
 
 
 def sample_step(box: TiltedBox, typical: float) -> float:
@@ -124,7 +125,36 @@ def make_priors(shapes: Sequence[Shape], scene: Scene) -> list[Prior]:
     for shape in shapes:
         if shape.group is not None:
             groups.setdefault(str(shape.group), []).append(shape)
-    return [Prior(s, scene, [part for part in groups.get(str(s.group), ()) if part is not s]) for s in shapes]
+    priors = [Prior(s, scene, [part for part in groups.get(str(s.group), ()) if part is not s]) for s in shapes]
+    if len(priors) > 1:
+        _open_bays(priors)
+    return priors
+
+
+def _open_bays(priors: Sequence[Prior]) -> None:
+    """Where two outlines overlap and the clicks show which is wrong, cut the other out of it.
+
+    An outline spans bays, so that of a crescent covers part of the neighbour round which it bends. That neighbour's
+    clicks then lie within the crescent's outline, while the crescent's own do not lie within the neighbour's.
+    """
+    outlines = shapely.buffer([shapely.Polygon(prior.rings[0]) for prior in priors], 0)
+
+    def intrusion(guest: int, host: int) -> float:
+        clicks = shapely.points(priors[guest].points if priors[guest].shape.clicks else np.zeros((0, 2)))
+        inside = clicks[shapely.contains(outlines[host], clicks)]
+        return float(shapely.distance(outlines[host].boundary, inside).max(initial=0))
+
+    kept = list(outlines)
+    for host, guest in shapely.STRtree(outlines).query(outlines, "overlaps").T.tolist():
+        prior, shared = priors[host], outlines[host].intersection(outlines[guest]).area
+        is_part = prior.shape.group is not None and str(prior.shape.group) == str(priors[guest].shape.group)
+        if not prior.shape.clicks or is_part or 2 * shared > min(outlines[host].area, outlines[guest].area):
+            continue
+        if intrusion(guest, host) > SLIP * prior.scene.pixel + intrusion(host, guest):
+            rest = kept[host].difference(outlines[guest])
+            if not rest.is_empty:
+                kept[host] = shapely.orient_polygons(max(shapely.get_parts(rest), key=shapely.area))
+                prior.rings = [shapely.get_coordinates(kept[host].exterior)[:-1]]
 
 
 def neighbours(objects: Sequence[Prior]) -> list[list[int]]:
