@@ -1,3 +1,3 @@
 """BoxNet: six clicks an object to a trained segmentation model."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
