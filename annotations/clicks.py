@@ -205,7 +205,7 @@ class Shape(_OnSlice):
                 raise ValueError(f"{key!r} needs {needed!r}")
         if self.kind is None and (self.group is None or self.hole or self.rejected):
             raise ValueError(f"{next(iter(self.point_lists))!r} needs a shape to correct, here or in its 'group'")
-        if self.span and not self.span[0] <= self.index <= self.span[1]:
+        if self.span and not self.span[0] <= (self.slice or 0) <= self.span[1]:
             raise ValueError(f"'span': {list(self.span)} should be [first, last], and hold slice {self.slice}")
         if self.hole and self.rejected:
             raise ValueError("cannot be both 'hole' and 'rejected'")
