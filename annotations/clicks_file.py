@@ -20,7 +20,6 @@ from boxnet.annotations.clicks import (
     SOLID_KINDS,
     UNSUPPORTED,
     VERSION,
-    VERSION_2_KEYS,
     Annotation,
     Region,
     Shape,
@@ -90,7 +89,7 @@ def examine_clicks(path: Path, size: tuple[int, int] | None = None, depth: int =
     entries: dict[str, Shape | Region] = {f"object {n}": shape for n, shape in shapes.items()}
     entries |= {f"region {n}": region for n, region in enumerate(annotation.regions, 1)}
     if version != 2:
-        given = {place: entry.model_fields_set.intersection(VERSION_2_KEYS) for place, entry in entries.items()}
+        given = {place: entry.version_2_keys for place, entry in entries.items()}
         problems += _once_a_key(given, '{!r} needs "version": 2 in the file')
     if size:
         problems += misfits(annotation, size, depth, numbers)

@@ -64,7 +64,7 @@ class Config:
         """Run another of the bundle's configs with this one's settings."""
         folder = Path(str(self._content.get("bundle_root") or BUNDLE)) / "configs"
         own = {key: value for key, value in self._content.items() if key not in ("config", "initialize", "run")}
-        own["+imports"] = own.pop("imports")
+        own["+imports"] = [line for line in own.pop("imports") if line not in shipped(name)["imports"]]
         resolve(parse([folder / f"{name}.yaml"], own), "run")
 
     def _alone(self, id: str) -> Any:

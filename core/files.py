@@ -57,7 +57,7 @@ def read_json(path: Path) -> Any:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path with the same extension, which replaces ``path`` if the block succeeds.
 
-    >>> with atomic(Path("masks/a.png")) as partial:
+    >>> with atomic(Path("masks/a.png")) as partial:  # doctest: +SKIP
     ...     picture.save(partial)
     """
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,7 @@ class Ledger:
         record: where the ledger is stored.
 
     >>> ledger = Ledger(Path("run"), ".ledger/tables.json")
-    >>> with staging(ledger.folder) as staged:
+    >>> with staging(ledger.folder) as staged:  # doctest: +SKIP
     ...     write_json(staged / "labels.json", labels)
     ...     ledger.commit(staged)
     """

@@ -38,7 +38,7 @@ def held_out(cases: Sequence[Case], holdout: str = "auto", patient: str | None =
         held = {case.stem for group in groups if any(c.stem in listed for c in group) for case in group}
         if lost := _lessons(cases).keys() - _lessons(case for case in cases if case.stem not in held).keys():
             what = "no image that is marked complete" if lost == {_BACKGROUND} else "a class with no object"
-            raise BoxNetError(f"{holdout}: leaves {what} to train on")
+            raise BoxNetError(f"{holdout}: leaves {what} to train on; copies and a patient's images go together")
         return held
     held, left = set(), _lessons(cases)
     for group in groups:

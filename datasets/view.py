@@ -116,7 +116,7 @@ class View:
         if self.plan.window:
             low, high = np.array(self.plan.window, np.float32)[:, None]
         else:
-            as_colour = self.image.is_colour or self.plan.is_colour is None
+            as_colour = self.image.is_colour or self.plan.is_colour is not False
             low, high = image_levels(self.image, together=self.image.channels == 3 and as_colour)
         return np.resize(low, self.image.channels), np.resize(high, self.image.channels)
 
@@ -132,7 +132,7 @@ def _wanted_channels(image: Image, plan: Plan) -> list[int] | None:
     names, wanted = ([name.casefold() for name in each] for each in (image.channel_names, plan.channel_names))
     if wanted and all(names.count(name) == 1 for name in wanted):
         return [names.index(name) for name in wanted]
-    if image.channels == plan.colours and (image.is_colour or not plan.is_colour):
+    if image.channels == plan.colours and (image.is_colour or not plan.is_colour or not names):
         return list(range(image.channels))
     if image.channels == 1 and plan.colours == 3 and plan.is_colour is not False:
         return [0, 0, 0]

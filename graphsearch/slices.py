@@ -20,7 +20,7 @@ type Odds = Callable[[int, str, np.ndarray], np.ndarray]
 
 MARGIN = 0.3  # of a cross-section's size, by which the next may reach beyond it
 # How far an interpolated boundary may be off: a share of the size, and of the distance between the two clicked ones.
-SIZE_ERROR, CHANGE_ERROR = 0.04, 0.3
+SIZE_ERROR, CHANGE_ERROR = 0.02, 0.3
 END_ERROR = 1.0  # likewise for an end, as a share of the last cross-section's greatest depth
 NETWORK_WEIGHT = 0.5
 SURE = 6.0  # log-odds beyond which the network is not believed any more firmly

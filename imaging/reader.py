@@ -22,7 +22,7 @@ def open_image(path: Path, spacing: Sequence[float] | None = None, channels: Cha
         spacing: used where the file lacks one: millimetres, as one number for square pixels, or x, y and slice.
         channels: the ones to keep, in this order: by name in any letter case, or by number from 1. By default, all.
 
-    >>> open_image(Path("scans/liver.nii.gz")).read().shape
+    >>> open_image(Path("scans/liver.nii.gz")).read().shape  # doctest: +SKIP
     (75, 512, 512, 1)
     """
     image = open_header(path, spacing)

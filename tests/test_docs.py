@@ -38,6 +38,7 @@ def project(generated, tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_tutorial(project, capsys):
     for words in commands("docs/tutorial.md", "boxnet "):
         if words[0] != "annotate":  # the annotator's own tests open its window
@@ -47,6 +48,7 @@ def test_the_tutorial(project, capsys):
         assert (project / "run" / name).exists() or name == "evaluation.json"  # six images hold none out
 
 
+@pytest.mark.slow
 def test_the_python_examples(project, quick, monkeypatch):
     monkeypatch.setattr(boxnet.scripts, "fit", partial(boxnet.scripts.fit, **quick | {"steps": 30, "patch": 64}), False)
     names = {}
@@ -55,6 +57,7 @@ def test_the_python_examples(project, quick, monkeypatch):
     assert names["rings"][0].shape[1] == 2
 
 
+@pytest.mark.slow
 def test_the_bundle_commands_with_the_swapped_network(project, quick):
     (project / "swap.yaml").write_text("".join(blocks("docs/bundle.md", "yaml")))
     training, inference = (

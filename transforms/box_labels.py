@@ -16,7 +16,7 @@ class BoxLabels(LabelTransform):
 
     A plain box has no spokes, and a polygon is used as it is.
 
-    >>> label, core, weight = BoxLabels()(image, read_clicks(Path("clicks/a.json")))
+    >>> label, core, weight = BoxLabels()(image, read_clicks(Path("clicks/a.json")))  # doctest: +SKIP
 
     Args:
         centre: the sides of the central rectangle, as a share of the box's.

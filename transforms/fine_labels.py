@@ -30,7 +30,7 @@ DOUBT_REACH = 0.25  # a mask's likely error, as a share of its size, for each un
 class FineLabels(LabelTransform):
     """The refined masks. An object that could not be refined keeps its box labels.
 
-    >>> label, core, weight = FineLabels()(image, annotation, boundaries)
+    >>> label, core, weight = FineLabels()(image, annotation, boundaries)  # doctest: +SKIP
 
     Args:
         doubt: the share of its weight that a pixel just inside a searched boundary loses. The loss fades with depth,

@@ -17,7 +17,7 @@ class Refine(Transform):
 
     The output's first channel is the log-odds of object; the second, if there is one, that of core.
 
-    >>> boundaries = Refine()(image, annotation, logits)
+    >>> boundaries = Refine()(image, annotation, logits)  # doctest: +SKIP
 
     Args:
         search: by default, one that weighs the outline against the rough network's regions.

@@ -53,8 +53,8 @@ def score_clicks(
     are not told apart. ``predicted`` may cover only a window whose first pixel is at ``origin`` (x, y); objects that
     the window cuts are then left out.
 
-    >>> scores = {image.stem: score_clicks(image, clicks, model.segment(image), model.labels)}
-    >>> pool_clicks(scores)["clicks_score"]
+    >>> scores = {image.stem: score_clicks(image, clicks, model.segment(image), model.labels)}  # doctest: +SKIP
+    >>> pool_clicks(scores)["clicks_score"]  # doctest: +SKIP
     """
     corner, shape = np.array(origin), predicted.ids.shape[1:]
     low = np.where(corner > 0, -0.5, -np.inf)

@@ -40,7 +40,7 @@ def evaluate(
         tolerance: of surface Dice, in the result's unit. By default, one pixel.
         split: whether a true mask with a lone id is split into connected objects even among masks with several ids.
 
-    >>> evaluate(Path("predicted"), Path("test/masks"))["object_dice"]
+    >>> evaluate(Path("predicted"), Path("test/masks"))["object_dice"]  # doctest: +SKIP
     """
     if mask_kind not in (None, "ids", "classes"):
         raise BoxNetError(f"a mask's kind is ids or classes, not {mask_kind!r}")

@@ -35,6 +35,7 @@ _LIBRARIES = ("torch", "monai", "numpy", "scipy", "itk-filtering", "PyMaxflow")
 def write_report(path: Path, report: Report) -> None:
     """Write the page.
 
+    >>> from boxnet.scripts.report import Figure
     >>> write_report(Path("report.html"), Report("Training", figures=[Figure("Clicks score", 0.87)]))
     """
     environment = jinja2.Environment(

@@ -7,10 +7,9 @@ from types import SimpleNamespace
 import PIL.Image
 import pytest
 
-from boxnet.annotations import Annotation
 from boxnet.annotations.formats.yolo import read_names
 from boxnet.datasets.plan import Plan
-from boxnet.datasets.split import held_out
+from boxnet.datasets.split import _listed
 from boxnet.errors import BoxNetError
 from boxnet.imaging import find_images
 from boxnet.scripts.evaluation import evaluate, format_table
@@ -26,7 +25,7 @@ CLICKS = {"objects": OBJECTS, "regions": [{"polygon": [[0, 0], [19, 0], [19, 19]
 
 
 def hold_out(path):
-    return held_out([SimpleNamespace(stem=stem, annotation=Annotation(objects=[])) for stem in "abc"], str(path))
+    return _listed(path, [SimpleNamespace(stem=stem) for stem in "abc"])
 
 
 def score(path):

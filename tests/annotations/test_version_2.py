@@ -129,7 +129,8 @@ def test_version_1_has_none_of_the_new_keys(save, header):
     path = save(*json.loads(STORED.read_text())["objects"], **header)
     assert {line.split("'")[1] for line in examine_clicks(path).problems} == set(VERSION_2_KEYS)
     with pytest.raises(BoxNetError, match=r"""a\.json: object 2: 'frame' needs "version": 2"""):
-        read_clicks(save(BOX, BOX | {"frame": 0}, **header))
+        read_clicks(save(BOX, BOX | {"frame": 1}, **header))
+    assert read_clicks(save(BOX | {"frame": 0, "edge": []}, **header)).version == 1
 
 
 def test_each_key_that_cannot_be_used_is_refused_once_at_its_first_place(save):

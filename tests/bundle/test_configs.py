@@ -37,6 +37,7 @@ def test_no_inference_property_is_missing(trained, generated):
     assert workflow.check_properties() == []
 
 
+@pytest.mark.slow
 def test_stage_by_stage_all_at_once_and_the_command_give_one_result(training, generated, quick, tmp_path, contents):
     assert "run refine.yaml first" in refusal("fine", **training)
     assert "run rough.yaml first" in refusal("refine", **training)
@@ -78,6 +79,7 @@ def test_a_misspelt_part_of_a_group_is_an_error():
     assert "did you mean 'train#trainer'?" in refusal("all", **{"train#traner": 1})
 
 
+@pytest.mark.slow
 def test_from_the_shell_a_misspelt_argument_is_one_line(training):
     options = [f"--{key}={value}" for key, value in (training | {"loss#dyce": 1}).items()]
     command = [sys.executable, "-m", "monai.bundle", "run", "--config_file", CONFIGS / "all.yaml", *options]

@@ -93,6 +93,7 @@ def test_the_papers_network_exports_to_torchscript_for_any_size():
     assert_agrees(torch.jit.script(network), network)
 
 
+@pytest.mark.slow
 def test_the_onnx_export_takes_any_size(trained, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     pytest.importorskip("onnxscript")

@@ -26,7 +26,7 @@ def test_check_lists_every_problem_at_once_and_fit_runs_it_first(own, fit_own, t
     write_generated(own, 10, seed=1, shape=(96, 128))
     clicks, images = (sorted((own / name).iterdir()) for name in ("clicks", "images"))
     edit(clicks[0], lambda c: (c["objects"][0].update(colour=1), c["objects"][1].update(clicks=[[5, 5]] * 6)))
-    edit(clicks[1], lambda c: c.update(version=2))
+    edit(clicks[1], lambda c: c.update(version=3))
     edit(clicks[2], lambda c: c["objects"][1]["clicks"][5].__setitem__(0, 900))
     edit(clicks[3], lambda c: [shape.update(label="Cell") for shape in c["objects"][1:]])
     cut(clicks[4]), cut(images[4])

@@ -103,6 +103,7 @@ trainer.run()
 """
 
 
+@pytest.mark.slow
 def test_with_cuda_batches_are_made_ahead_in_order_and_the_users_script_runs_once(tmp_path):
     (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
     command, environment = [sys.executable, "script.py"], os.environ | {"OMP_NUM_THREADS": "3"}

@@ -19,7 +19,7 @@ def test_a_network_takes_any_size(kind):
 
 def test_the_boundary_network_gives_a_logit_for_each_place_along_a_strip():
     strips = torch.rand(3, 2, len(STRIP_ALONG), len(STRIP_ACROSS))
-    assert BoundaryNet(in_channels=2)(strips).shape == (3, len(STRIP_ALONG))
+    assert BoundaryNet(in_channels=2)(strips).shape == (3, len(STRIP_ALONG), 1)
 
 
 @pytest.mark.parametrize("size", [(20, 30), (193, 50), (200, 321)])

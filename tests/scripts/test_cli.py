@@ -16,8 +16,11 @@ def boxnet(*words):
 
 @pytest.mark.parametrize("command", cli._COMMANDS)
 def test_every_option_reaches_a_parameter_or_a_setting(command):
+    def value(option):
+        return cli._ARGUMENTS[option].get("choices", "x")[0]
+
     words = [word for word in cli._COMMANDS[command][2].split() if word[-1] == "!" or word[:2] != "--"]
-    line = [part for word in words for part in ([word[:-1], "x"] if word[-1] == "!" else ["x"])]
+    line = [part for word in words for part in ([word[:-1], value(word[:-1])] if word[-1] == "!" else ["x"])]
     arguments = vars(cli._parser().parse_args([command, *line]))
     parameters = set(inspect.signature(resolve_name(arguments.pop("function"))).parameters)
     training = {"recipe", "config"}.union(*map(shipped, TRAINING))

@@ -33,8 +33,8 @@ def rows(folder):
 
 
 def test_masks_match_the_truth_and_the_model_has_learned(trained, generated, tmp_path):
-    assert evaluate(trained, generated / "masks")["mean_iou"] > 0.85
-    assert evaluate(predict(trained, generated / "images", out=tmp_path), generated / "masks")["pixel_f1"] > 0.8
+    assert evaluate(trained, generated / "masks")["mean_iou"] > 0.925  # the outlines alone have 0.907
+    assert evaluate(predict(trained, generated / "images", out=tmp_path), generated / "masks")["pixel_f1"] > 0.85
     assert (trained / "bundle/models/boundary.pt").exists()
     assert json.loads((trained / "progress.json").read_bytes())["fraction"] == 1
 
@@ -53,7 +53,7 @@ def test_ids_follow_the_clicks_file_and_each_has_its_row(trained, generated):
 def test_the_outliner_gives_one_object_or_all(trained, generated, with_run):
     outliner, image = Outliner(trained if with_run else None), open_image(generated / "images/generated_00.png")
     annotation, truth = read_clicks(generated / "clicks/generated_00.json"), values(trained / "masks/generated_00.png")
-    assert (outliner.masks(image, annotation).ids == truth).mean() > 0.93
+    assert (outliner.masks(image, annotation).ids == truth).mean() > (0.98 if with_run else 0.93)
     (ring,) = outliner.outline(image, annotation.objects[0], annotation.objects)
     assert ring.mean(0) == pytest.approx(np.argwhere(truth[0] == 1).mean(0)[::-1], abs=3)
 
@@ -161,6 +161,7 @@ def test_odd_names_of_files_and_folders_stay_as_they_are(own, quick, monkeypatch
         assert sorted(path.stem for path in masks.iterdir()) == stems
 
 
+@pytest.mark.slow
 def test_the_demo_says_what_it_made_up_and_prints_its_scores(tmp_path, capsys):
     header, masks, model = demo(out=tmp_path, steps=2, device="cpu", patch=32, batch=2).splitlines()
     assert "generated" in capsys.readouterr().err

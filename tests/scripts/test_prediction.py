@@ -27,7 +27,9 @@ def test_a_bad_image_costs_no_other_its_masks_and_the_exit_status_says_so(traine
     assert cli.main(["predict", str(trained), str(images), "--out", str(out)]) == 1
     count, cut, dual = capsys.readouterr().err.splitlines()[-3:]
     assert "3 of 5 images" in count and "cut.png: cannot be read" in cut
-    assert dual.endswith("dual.tif: has 2 channels, but the model takes 3")
+    assert dual.endswith(
+        "dual.tif: has 2 channels, but the model takes a grey or a colour picture; choose with --channels"
+    )
     assert sorted(path.stem for path in (out / "masks").iterdir()) == [f"generated_0{n}" for n in range(3)]
     assert "generated_02" in (out / "objects.csv").read_text()
 

@@ -75,6 +75,7 @@ def test_the_last_image_left_is_refined_alone_but_in_a_thread_as_the_others_were
     assert in_main == [False]
 
 
+@pytest.mark.slow
 def test_a_changed_setting_repeats_its_stage_and_the_later_ones_only(fit_own, begun, monkeypatch):
     monkeypatch.setattr("boxnet.scripts.report.summary.write_report", lambda *_: None)
     settings = {"boundary_steps": 0}
@@ -90,6 +91,7 @@ def test_a_changed_setting_repeats_its_stage_and_the_later_ones_only(fit_own, be
         assert begun == expected, change
 
 
+@pytest.mark.slow
 def test_changed_images_and_clicks_are_noticed_and_no_old_mask_stays(own, fit_own, begun, capsys):
     image, clicks = own / "images/generated_00.png", own / "clicks/generated_01.json"
     pixels, annotation = np.array(PIL.Image.open(image)), read_clicks(clicks)
@@ -110,6 +112,7 @@ def test_changed_images_and_clicks_are_noticed_and_no_old_mask_stays(own, fit_ow
     assert all(entry["image"] != "generated_02" for entry in json.loads((run / "review.json").read_bytes()))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_each_command_survives_a_real_kill():
     result = subprocess.run([sys.executable, KILLS, "--kills", "3", "--steps", "2"], capture_output=True, text=True)

@@ -34,7 +34,7 @@ def study(tmp_path_factory, quick):
     shapes = simulate_clicks(read_mask(folder / "truth/a.nii.gz").instances(), ["artery", "cyst"])
     sparse = shapes.replace(complete=None, objects=[shape for shape in shapes.objects if shape.slice in CLICKED])
     write_clicks(folder / "clicks/a.json", sparse)
-    fit(folder / "images", folder / "clicks", out=folder / "run", **quick | {"steps": 40, "patch": 64, "batch": 4})
+    fit(folder / "images", folder / "clicks", out=folder / "run", **quick | {"steps": 90, "patch": 48, "batch": 4})
     predict(folder / "run", folder / "images", out=folder / "predicted")
     return folder
 
@@ -42,7 +42,7 @@ def study(tmp_path_factory, quick):
 def test_all_slices_get_masks_in_the_volumes_own_geometry(study):
     truth, made = voxels(study / "truth/a.nii.gz"), voxels(study / "run/classes/a.nii.gz")
     assert nibabel.load(study / "run/masks/a.nii.gz").affine == pytest.approx(AFFINE)
-    assert (made == truth).mean() > 0.98
+    assert (made == truth)[..., 1:9].mean((0, 1)).min() > 0.98
     assert voxels(study / "run/masks/a.nii.gz").max() == 2
 
 

@@ -47,12 +47,16 @@ def test_a_class_of_which_the_network_is_never_sure_is_kept_beside_a_sure_one(pa
     pair[0, :, 21:24] = 0
     logits = logits_of(pair, classes=(0, 1, 2))
     logits[..., 0][pair == 2] = 1
-    found = SeparateInstances().separate(logits)
+    found = SeparateInstances(peak_odds=1).separate(logits)
     assert np.array_equal(found.classes[found.ids], pair)
 
 
 def test_a_network_that_is_sure_of_nothing_still_gives_its_objects(pair):
-    assert SeparateInstances().separate(logits_of(pair) / 10).ids.max() == 2
+    assert SeparateInstances(peak_odds=0.5).separate(logits_of(pair) / 10).ids.max() == 2
+
+
+def test_a_network_that_is_usually_sure_finds_nothing_where_it_is_not(pair):
+    assert not SeparateInstances(peak_odds=5).separate(logits_of(pair) / 10).ids.any()
 
 
 def test_an_unsure_core_does_not_split_an_object(pair):

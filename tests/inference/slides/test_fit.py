@@ -17,6 +17,7 @@ def test_a_model_learns_from_a_region_of_a_slide_and_segments_all_of_it(generate
     region = Region(polygon=(np.array([[0, 0], [128, 0], [128, 96], [0, 96]]) + corner - 0.5).tolist())
     objects = [shape.moved(lambda points: points + corner) for shape in clicks.objects]
     for name in ("held", "taught"):
+        pixels[0, 0] -= 1  # so that they are not copies
         save_slide(pixels, name, spacing=0.0005)
         annotation = clicks.replace(size=(700, 500), complete=False, regions=[region], objects=objects)
         write_clicks(tmp_path / f"clicks/{name}.json", annotation)

@@ -36,7 +36,7 @@ def test_one_faint_object_far_from_strong_stain_is_found(make_model, save_slide,
     pixels = glass(768, 640)
     pixels[:120, :120] = cells(120, 120)
     cv2.circle(pixels, (600, 450), 6, (232, 232, 232), -1)
-    model = make_model(sign=-1, level=-1.93) if dark else make_model(level=1.93)
+    model = make_model(sign=-1 if dark else 1, level=-1.93 if dark else 1.93, peak_odds=0)
     assert predict(save_slide(255 - pixels if dark else pixels), model)[450, 600]
 
 

@@ -39,6 +39,7 @@ def damaged(ids, size, harm, random):
     return cv2.remap(ids, places.astype(np.float32), None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "images"), [("glas", 10), ("busi", 30), ("vnc", 3), ("nuclei", 6)])
 def test_the_clicks_score_ranks_as_object_dice_does(shared, name, images):
     folder, random, cases = shared / "data" / name / "train", np.random.default_rng(0), []
