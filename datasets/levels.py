@@ -12,6 +12,7 @@ type Levels = tuple[np.ndarray, np.ndarray]  # dark and bright: one value each, 
 
 TAIL = 0.001  # the share of pixels that are darker than dark, and brighter than bright
 FEW = 0.02  # the largest share of pixels that can be outliers
+GLARE = 2  # times the range from dark to bright: a pixel that lies further above bright is an outlier
 SAMPLE = 2**15  # pixels from which levels are estimated
 NOISE_RANGE = 12  # standard deviations of the noise. Percentiles that lie closer have seen little else.
 GLASS_RANGE = 0.3  # the least range of a bright-field image, as a share of its brightness
@@ -30,6 +31,12 @@ def image_levels(image: Image, *, together: bool) -> Levels:
     step = 1 if image.is_slide else max(round(math.sqrt(pixels[..., 0].size / SAMPLE)), 1)
     low, high = np.array([_levels(part, step) for part in parts], np.float32).T
     return low, high
+
+
+def dimmed(pixels: np.ndarray, levels: Levels) -> np.ndarray:
+    """Pixels with their outliers set to the bright level. A network sees objects round a spot that is far brighter."""
+    low, high = levels
+    return np.where(pixels > high + GLARE * (high - low), high, pixels)
 
 
 def _levels(pixels: np.ndarray, step: int) -> tuple[float, float]:

@@ -31,7 +31,7 @@ UPSAMPLING = 3  # of the votes, before their contours are traced
 INWARD_SHIFT = 0.2  # of the outline's standard deviation between clicks: how far inside it a boundary is expected
 OUTWARD_SPREAD = 0.7  # the standard deviation outside the outline, as a share of that inside
 REGION_SCALE = 0.18  # of the log-odds summed along a column, whose nodes are far from independent
-LOCATOR_BLUR = 1.5  # nodes: the standard deviation of the blur on the boundary network's probabilities
+LOCATOR_BLUR = 1.0  # nodes: the standard deviation of the blur on the boundary network's probabilities
 LOCATOR_FLOOR = 0.002  # added to those probabilities
 
 # Correcting the rough network for one object.

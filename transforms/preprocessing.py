@@ -8,7 +8,7 @@ import numpy as np
 from monai.transforms import Compose, MapTransform, Transform
 from monai.utils import convert_to_numpy
 
-from boxnet.datasets.levels import Levels
+from boxnet.datasets.levels import Levels, dimmed
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.view import View, Window
 from boxnet.errors import BoxNetError
@@ -31,7 +31,8 @@ class ReadPlaned(MapTransform):
         source = data[self.keys[0]]
         view = source if isinstance(source, View) else View(open_image(Path(source)), self.plan)
         window = data.get("window") or view.whole(data.get("slice", 0))
-        return {**data, self.keys[0]: view.read(window).T, "levels": view.levels}
+        pixels, levels = view.read(window), view.levels
+        return {**data, self.keys[0]: (pixels if view.plan.window else dimmed(pixels, levels)).T, "levels": levels}
 
 
 class ScaleLevels(Transform):

@@ -70,3 +70,8 @@ def test_a_dim_or_sparse_field_keeps_its_one_nucleus(shown, radius, contrast, sh
 
 def test_texture_is_not_blank(shown):
     assert not is_blank(shown(2000 + 100 * TISSUE + 100 * NOISE))
+
+
+def test_a_saturated_speck_looks_no_brighter_than_the_brightest_tissue(shown):
+    spoilt = np.where((X < 12) & (Y < 12), 65535, 2000 * (1 + 0.2 * TISSUE))
+    assert shown(spoilt)[:12, :12] == pytest.approx(2, abs=0.01)
