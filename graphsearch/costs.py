@@ -31,7 +31,9 @@ UPSAMPLING = 3  # of the votes, before their contours are traced
 INWARD_SHIFT = 0.2  # of the outline's standard deviation between clicks: how far inside it a boundary is expected
 OUTWARD_SPREAD = 0.7  # the standard deviation outside the outline, as a share of that inside
 REGION_SCALE = 0.18  # of the log-odds summed along a column, whose nodes are far from independent
-LOCATOR_BLUR = 1.0  # nodes: the standard deviation of the blur on the boundary network's probabilities
+# Nodes: the standard deviation of the blur on the boundary network's probabilities, for source pixels of so many nodes.
+# It learned from clicks, which are no finer than those pixels.
+LOCATOR_BLURS, PIXEL_NODES = (1.0, 1.5), (0.5, 2.0)
 LOCATOR_FLOOR = 0.002  # added to those probabilities
 
 # Correcting the rough network for one object.
@@ -104,7 +106,8 @@ class LearnedCost:
         if self.locator is not None:
             logits = self.locator(sample(prior.scene.image, strip_points(columns.feet, columns.strides)))
             # Blurred and given a floor: the network is surer on its training points than it should be between them.
-            chance = gaussian_filter1d(softmax(logits[:, np.isin(STRIP_ALONG, OFFSETS)], axis=1), LOCATOR_BLUR)
+            blur = np.interp(prior.scene.pixel / prior.step, PIXEL_NODES, LOCATOR_BLURS)
+            chance = gaussian_filter1d(softmax(logits[:, np.isin(STRIP_ALONG, OFFSETS)], axis=1), blur)
             surprise = -np.log(chance + LOCATOR_FLOOR)
             # The image's edge ends an object as well as any boundary does.
             cost += self.boundary_weight * np.where(inset < 1, surprise.min(1, keepdims=True), surprise)
