@@ -242,6 +242,11 @@ class Shape(_OnSlice):
         self._require_supported()
         return self._box
 
+    @property
+    def own_box(self) -> TiltedBox:
+        """The box that this shape fills on its slice."""
+        return self.tilted_box
+
     @cached_property
     def _box(self) -> TiltedBox:
         points = self.points

@@ -24,6 +24,7 @@ from boxnet.annotations.clicks import (
     Region,
     Shape,
 )
+from boxnet.annotations.sections import SERVED_KEYS, is_solid
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json, write_text
 
@@ -93,7 +94,8 @@ def examine_clicks(path: Path, size: tuple[int, int] | None = None, depth: int =
         problems += _once_a_key(given, '{!r} needs "version": 2 in the file')
     if size:
         problems += misfits(annotation, size, depth, numbers)
-        problems += _once_a_key({place: entry.version_2_keys for place, entry in entries.items()}, UNSUPPORTED)
+        unserved = {place: set(entry.version_2_keys).difference(SERVED_KEYS) for place, entry in entries.items()}
+        problems += _once_a_key(unserved, UNSUPPORTED)
     if problems:
         return Examined([f"{path}: {problem}" for problem in problems], None, shapes)
     if size:
@@ -203,10 +205,13 @@ def misfits(
     labels: dict[int, str] = {}
     parts = list(zip(numbers or count(1), annotation.objects, annotation.instance_ids(), strict=False))
     bodies = {(instance, shape.frame) for _, shape, instance in parts if shape.kind and not shape.hole}
+    solids = {instance for _, shape, instance in parts if is_solid(shape)}
     for n, shape, instance in parts:
         yield from (f"object {n}: {cause}" for cause in shape_misfits(shape, size, depth))
         if labels.setdefault(instance, shape.label) != shape.label:
             yield f"object {n}: is {shape.label!r}, but another part of group {shape.group!r} is {labels[instance]!r}"
+        if shape.axis and instance not in solids:
+            yield f"object {n}: 'axis' needs a solid in its group, which says how far the object reaches"
         if (shape.hole or not shape.kind) and (instance, shape.frame) not in bodies:
             key = "hole" if shape.hole else next(iter(shape.point_lists))
             yield f"object {n}: {key!r} needs an object in group {shape.group!r}, in the same frame"
@@ -256,7 +261,7 @@ def _slice_misfits(item: Shape | Region, depth: int) -> Iterator[str]:
 
 def onto_image(shape: Shape, size: tuple[int, int]) -> Shape:
     """``shape``, with any click that lies outside the image moved onto its edge."""
-    if shape.clicks is None:
+    if shape.clicks is None or shape.axis:
         return shape
     points = shape.points
     inside = np.clip(points, -0.5, np.array(size) - 0.5)

@@ -13,10 +13,11 @@ from boxnet.annotations.box import TiltedBox
 from boxnet.annotations.clicks import DEFAULT_LABEL, MAX_OBJECTS, Annotation, Region, Shape, numbered_label
 from boxnet.annotations.clicks_file import explain
 from boxnet.annotations.contours import cut_out, trace
+from boxnet.annotations.solid import NORMALS
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Instances, Mask
 
-type Kind = Literal["six", "four", "box", "tilted-box", "polygon"]
+type Kind = Literal["six", "four", "box", "tilted-box", "polygon", "solid", "solid-slice"]
 
 DIRECTION_SPAN = 0.12  # of the object's length, from its centre to each of the first two clicks
 # Standard deviations of the simulated hand.
@@ -73,11 +74,15 @@ def simulate_clicks(
         instances: the objects. Class ``k`` is named ``labels[k - 1]``.
         noise: add a hand's error to the direction, the centre and the extreme points. Polygons stay exact.
         kind: six clicks, four upright extreme points, an upright box, a box along the major axis, or the outline.
+            In a volume also a solid's six extreme points, alone or with six clicks on one cross-section.
     """
     if kind not in get_args(Kind.__value__):
         raise BoxNetError(f"unknown kind of annotation {kind!r}; choose from {', '.join(get_args(Kind.__value__))}")
     depth, height, width = instances.ids.shape
     rng = np.random.default_rng(seed) if noise else None
+    if kind in ("solid", "solid-slice"):
+        solids = _solids(instances, labels, rng, np.random.default_rng(seed) if kind == "solid-slice" else None)
+        return Annotation(size=(width, height), complete=True, objects=tuple(solids))
     parts = [
         (number, index, geometry)
         for index, number, mask, origin in cut_out(instances.ids)
@@ -94,6 +99,32 @@ def simulate_clicks(
         for number, index, geometry in sorted(parts, key=lambda part: part[0])
     ]
     return Annotation(size=(width, height), complete=True, objects=tuple(objects))
+
+
+def _solids(
+    instances: Instances, labels: Sequence[str], rng: np.random.Generator | None, chooser: np.random.Generator | None
+) -> Iterator[Shape]:
+    """Each object's extreme points and, with a ``chooser``, one of its larger cross-sections."""
+    from scipy.ndimage import find_objects
+
+    if len(instances.ids) == 1:
+        raise BoxNetError("solids are for volumes, and this mask is 2D")
+    size = np.array(instances.ids.shape[:0:-1])
+    for number, window in enumerate(find_objects(instances.ids), 1):
+        if window is None:
+            continue
+        mask, origin = instances.ids[window] == number, np.array([along.start for along in window[::-1]])
+        names = {"label": labels[instances.classes[number] - 1], "group": number}
+        voxels, areas = np.argwhere(mask)[:, ::-1] + origin, mask.sum((1, 2))
+        extremes = np.array([_extreme(voxels, normal) for normal in NORMALS])
+        if rng:
+            error = np.clip(POINT_ERROR * np.sqrt(areas.max()), *POINT_ERROR_RANGE)
+            extremes[:, :2] = (extremes[:, :2] + rng.normal(0, error, (6, 2))).clip(-0.5, size - 0.5)
+        yield Shape(extremes=extremes.round(2).tolist(), **names)
+        if chooser:
+            index = int(chooser.choice(np.flatnonzero(3 * areas >= areas.max())))
+            for geometry in _geometries(mask[index], origin[:2], size, "six", rng):
+                yield Shape(slice=index + int(origin[2]), **names, **geometry)
 
 
 def _geometries(
@@ -152,4 +183,5 @@ def _extreme(pixels: np.ndarray, normal: np.ndarray) -> np.ndarray:
     """Half a pixel beyond the centre of the farthest pixel along ``normal``; the middle one, on a flat side."""
     reach = pixels @ normal
     farthest = pixels[reach > reach.max() - 1e-6]
-    return farthest[len(farthest) // 2] + normal / 2
+    middle = np.linalg.norm(farthest - farthest.mean(0), axis=1).argmin() if len(normal) == 3 else len(farthest) // 2
+    return farthest[middle] + normal / 2

@@ -24,6 +24,9 @@ class ClicksFile:
         """The file's content, with completeness spelt out so that no later edit changes it by implication."""
         stamp = self._stamp()
         annotation = self._blank if stamp is None else read_clicks(self.path, self.size, self.depth)
+        for n, shape in enumerate(annotation.objects, 1):
+            if shape.version_2_keys:
+                raise BoxNetError(f"{self.path}: object {n}: {shape.version_2_keys[0]!r} cannot be edited here yet")
         self._seen = stamp
         if annotation.complete:
             return annotation

@@ -13,6 +13,7 @@ from boxnet.annotations import Annotation, Shape, class_order, find_clicks
 from boxnet.annotations.clicks import label_key
 from boxnet.annotations.clicks_file import examine_clicks
 from boxnet.annotations.raster import bounds
+from boxnet.annotations.sections import with_sections
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Channels, Image, MaskKind, MaskSet, axis_codes, find_images, find_masks, open_image, pair
 from boxnet.imaging.geometry import Spacing
@@ -32,6 +33,7 @@ class Case:
     """An annotated image, and what planning needs to know of it. Its pixels are not kept.
 
     Attributes:
+        annotation: with each solid as its cross-sections.
         digest: changes if the image or its annotation does.
         hounsfield: if this is CT, a sample of the values in and round its objects.
         chosen_channels: those that were asked for, by name or number; empty for all.
@@ -176,6 +178,7 @@ def _no_image(images: Path, stem: str, pictures: Mapping[str, Path]) -> str:
 
 def _case(image: Image, annotation: Annotation, channels: Channels) -> Case:
     digest = hashlib.sha256(f"{image_digest(image)}{annotation.model_dump_json()}".encode())
+    annotation = with_sections(annotation, image.depth)
     hounsfield = None if image.is_slide else _hounsfield(image, image.read(), annotation)
     geometry = image.channels, image.depth, image.spacing, axis_codes(image) if image.is_volume else None
     chosen = tuple(channels), image.channel_names, image.is_colour

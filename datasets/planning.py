@@ -11,6 +11,7 @@ import shapely
 
 from boxnet.annotations import Shape
 from boxnet.annotations.nesting import enclosing
+from boxnet.annotations.sections import CrossSection
 from boxnet.datasets.cases import Case, class_names
 from boxnet.datasets.orientation import plane_matrix, turn_to
 from boxnet.datasets.plan import TYPICAL_SIZE, Plan, coarseness
@@ -23,6 +24,7 @@ CROWDED = 0.25  # the share of boxes that meet another, at which CROWDED_SIZE is
 MOST_ZOOM = 2.0
 CONTEXT = 2  # slices on each side
 NESTED = 0.25  # the share of a class that must lie within another for it to get a later layer
+SOLID_VOTE = 0.5  # for lying within a solid's estimated cross-section, which spans the bays where neighbours lie
 ONE_SIDED = 0.95  # the share of a class that must lie on one side for it to belong there
 OFF_CENTRE = 0.03  # of the image's size: a smaller offset has no side
 ALIKE = 1.5  # the most by which the sizes of two classes differ if they mirror each other
@@ -39,7 +41,7 @@ def derive_plan(cases: Sequence[Case], *, rescale: bool = True, earlier: Sequenc
     names = np.array([shape.label for case in cases for shape in case.annotation.objects])
     sides = np.array(
         [
-            shape.tilted_box.size * np.sqrt(coarseness(case.spacing, spacing).prod())
+            shape.own_box.size * np.sqrt(coarseness(case.spacing, spacing).prod())
             for case in cases
             for shape in case.annotation.objects
         ]
@@ -97,11 +99,13 @@ def _slices(case: Case) -> Iterator[list[Shape]]:
 def _layers(cases: Sequence[Case], labels: Sequence[str]) -> list[list[int]]:
     """The class numbers by layer: each class follows those within which its objects often lie."""
     counts = Counter(shape.label for case in cases for shape in case.annotation.objects)
-    within = Counter[tuple[str, str]]()
+    within = defaultdict[tuple[str, str], float](float)
     for shapes in (shapes for case in cases for shapes in _slices(case) if len(counts) > 1):
         outer_of = enclosing([shape.outline()[0] for shape in shapes], [shape.label for shape in shapes])
-        within.update((shapes[inner].label, shapes[outer].label) for inner, outer in outer_of.items())
-    pairs = [(a, b) for a, b in within if within[a, b] >= NESTED * counts[a] and within[a, b] > within[b, a]]
+        for inner, outer in outer_of.items():
+            vote = SOLID_VOTE if isinstance(shapes[outer], CrossSection) else 1
+            within[shapes[inner].label, shapes[outer].label] += vote
+    pairs = [(a, b) for a, b in within if within[a, b] >= NESTED * counts[a] and within[a, b] > within.get((b, a), 0)]
     depths = dict.fromkeys(counts, 0)
     for inner, outer in pairs * len(pairs):
         depths[inner] = max(depths[inner], depths[outer] + 1)
@@ -119,9 +123,9 @@ class _Places:
             image = case.open()
             matrix = plane_matrix(turn_to(image, orientation, clicked=True))
             for shape in case.annotation.objects:
-                offset = ((shape.tilted_box.centre + 0.5) / image.size - 0.5) @ matrix
+                offset = ((shape.own_box.centre + 0.5) / image.size - 0.5) @ matrix
                 self._offsets[shape.label][case.stem, shape.index].append(offset)
-                self._sizes[shape.label].append(shape.tilted_box.diameter / math.sqrt(image.width * image.height))
+                self._sizes[shape.label].append(shape.own_box.diameter / math.sqrt(image.width * image.height))
 
     def has_sides(self) -> bool:
         """Whether a class keeps to one side of the image, or of another class. A picture may have a top."""
@@ -172,7 +176,7 @@ def _crowding(cases: Sequence[Case]) -> float:
     for case in cases:
         shapes, ids = case.annotation.objects, np.array(case.annotation.instance_ids())
         # Slices lie side by side, too far apart for their boxes to meet.
-        corners = [shape.tilted_box.corners + 1e7 * shape.index for shape in shapes]
+        corners = [shape.own_box.corners + 1e7 * shape.index for shape in shapes]
         boxes = shapely.polygons(np.reshape(corners, (-1, 4, 2)))
         own, other = shapely.STRtree(boxes).query(boxes, "intersects")
         crowded += len(np.unique(own[ids[own] != ids[other]]))

@@ -30,11 +30,13 @@ class Source(NamedTuple):
         centres: of its objects, as rows of (x, y).
         labels: of those objects.
         turn: the matrix from a step in a patch to the same step in the plane.
+        estimated: whether each object is a solid's cross-section that nobody clicked.
     """
 
     centres: np.ndarray
     labels: Sequence[str]
     turn: np.ndarray
+    estimated: Sequence[bool]
 
 
 def pack(class_index: np.ndarray, core: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -81,6 +83,9 @@ class Crops(Dataset):
         labels = [label for source in sources.values() for label in source.labels]
         _, kinds, counts = np.unique(labels, return_inverse=True, return_counts=True)
         repeats = np.sqrt(counts.max() / counts).round().astype(int)[kinds]
+        # So is a clicked cross-section, until those are drawn as often as the solids' estimated ones.
+        estimated = np.array([each for source in sources.values() for each in source.estimated])
+        repeats[~estimated] *= max(estimated.sum() // max((~estimated).sum(), 1), 1)
         self._objects = _numbered({n: source.centres for n, source in sources.items()}).repeat(repeats, 0)
         # Places on a coarse grid where something is known, so that unannotated space wastes no patch.
         step = self._step = max(round(self.patch / self.plan.zoom / 8), 1)

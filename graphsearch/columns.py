@@ -51,6 +51,13 @@ class Columns:
         """(columns, nodes, dimensions)."""
         return self.feet[:, None] + self.strides[:, None] * OFFSETS[:, None]
 
+    def pairs_with(self, other: Columns, reach: float) -> np.ndarray:
+        """Each column with the nearest of ``other``, if that points the same way and lies within ``reach`` nodes."""
+        gaps = np.linalg.norm(self.feet[:, None] - other.feet, axis=-1)
+        nearest, step = gaps.argmin(1), np.linalg.norm(self.strides[0])
+        alike = (gaps.min(1) < reach * step) & ((self.strides * other.strides[nearest]).sum(1) > 0)
+        return np.c_[np.flatnonzero(alike), nearest[alike]]
+
     def points(self, positions: np.ndarray) -> np.ndarray:
         """The point at one node, perhaps a fractional one, of each column."""
         return self.feet + self.strides * (OFFSETS[0] + positions[:, None])

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from boxnet.annotations import TiltedBox
+from boxnet.graphsearch.prior import Prior
 
 
 def box_iou(box: TiltedBox, points: np.ndarray) -> float:
@@ -19,3 +20,11 @@ def match(box: TiltedBox, rings: Iterable[np.ndarray], min_iou: float) -> np.nda
     """The ring whose tilted box best fits ``box``, if any fits as well as ``min_iou``."""
     best = max(rings, key=lambda ring: box_iou(box, ring), default=None)
     return best if best is not None and box_iou(box, best) >= min_iou else None
+
+
+def best_overlap(prior: Prior, rings: Iterable[np.ndarray]) -> np.ndarray:
+    """The ring that shares most with an object's outline, or that outline if none shares anything."""
+    outline = prior.fill(prior.rings)
+    shared = [((prior.fill([ring]) & outline).sum(), ring) for ring in rings]
+    most, best = max(shared, key=lambda pair: pair[0], default=(0, None))
+    return best if most else prior.rings[0]

@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from boxnet.annotations import Shape, TiltedBox, fill
 from boxnet.annotations.raster import centres
+from boxnet.annotations.sections import CrossSection
 from boxnet.graphsearch.geometry import depth, lengths, sample
 from boxnet.graphsearch.scene import EDGE, Scene
 
@@ -21,6 +22,7 @@ MARGIN = 5  # samples round the box
 CLICK_ERRORS, CLICKED_SIZES = (0.2, 0.45), (6, 10)
 OUTLINE_ERROR = 0.06  # of the object's size, at REACH from the nearest click
 ELLIPSE_ERROR = 0.1  # likewise, for a plain box
+SOLID_ERROR = 0.1  # likewise, for a solid's cross-section where its doubt is 1
 REACH = 0.35  # of the object's size
 TOUCH_ERROR = 0.05  # of the object's size, where the rough network stands in for a click
 SLIP = 1.0  # source pixels by which a click may lie within a neighbour's outline and prove nothing
@@ -46,12 +48,16 @@ class Prior:
         self.shape, self.scene, self.box = shape, scene, shape.tilted_box
         self.step = sample_step(self.box, scene.typical)
         self._touch_error = 0.0
-        if shape.box is not None and scene.evidence is not None:
+        if shape.box is not None and scene.evidence is not None and not self.is_estimate:
             self.box = replace(self.box, extremes=_touch_points(self.box, scene, scene.evidence))
             self._touch_error = TOUCH_ERROR * self.box.diameter
-        self.rings = shape.outline() if self.exact else [self.box.outline()]
+        self.rings = shape.outline() if self.exact or self.is_estimate else [self.box.outline()]
         self.points = self.normals = np.zeros((0, 2))
-        if self.box.extremes is not None:
+        if isinstance(shape, CrossSection):
+            points, normals = np.reshape(shape.touches, (-1, 2)), np.reshape(shape.normals, (-1, 2))
+            visible = scene.inset(points) > EDGE * scene.pixel
+            self.points, self.normals = points[visible], normals[visible]
+        elif self.box.extremes is not None:
             visible = scene.inset(self.box.extremes) > EDGE * scene.pixel
             for part in other_parts:
                 visible &= part.tilted_box.excess(self.box.extremes) > EDGE * scene.pixel
@@ -65,6 +71,11 @@ class Prior:
     def exact(self) -> bool:
         """Whether this is a polygon, which is used as it is."""
         return self.shape.polygon is not None
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether this is a solid's cross-section on a slice that nobody clicked."""
+        return isinstance(self.shape, CrossSection)
 
     def to_grid(self, points: np.ndarray) -> np.ndarray:
         """The scene's coordinates to the grid's."""
@@ -116,6 +127,8 @@ class Prior:
             click_error = float(np.interp(self.box.diameter / self.scene.pixel, CLICKED_SIZES, CLICK_ERRORS))
         away = np.minimum(gaps.min(0, initial=np.inf) / (REACH * self.box.diameter), 1.3)
         share = OUTLINE_ERROR if self.shape.box is None else ELLIPSE_ERROR
+        if isinstance(self.shape, CrossSection):
+            share = SOLID_ERROR * self.shape.doubt
         return np.hypot(click_error * self.scene.pixel + self._touch_error, share * self.box.diameter * away)
 
 

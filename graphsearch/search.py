@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import softmax
@@ -11,7 +12,7 @@ from boxnet.graphsearch.boundary import Boundary
 from boxnet.graphsearch.columns import Columns
 from boxnet.graphsearch.costs import Cost
 from boxnet.graphsearch.geometry import lengths, pull, smooth
-from boxnet.graphsearch.matching import match
+from boxnet.graphsearch.matching import best_overlap, match
 from boxnet.graphsearch.prior import Prior, make_priors, neighbours
 from boxnet.graphsearch.scene import Scene
 from boxnet.graphsearch.solver import optimal_boundary
@@ -23,6 +24,16 @@ SMOOTHING = 0.8  # columns: the standard deviation of the blur along the finishe
 # A click on the edge of the outermost pixel lies this far, in source pixels, outside a curve that holds that pixel's
 # centre and not the next one's, averaged over directions.
 PIXEL_CORNER = 0.11
+LINK_REACH = 4  # nodes within which the feet of two columns on adjacent slices make them neighbours
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ring(Boundary):
+    """A solid's boundary as one slice alone gives it, with what ``GraphSearch.surface`` needs to search it again."""
+
+    prior: Prior
+    columns: Columns
+    cost: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,13 +98,30 @@ class GraphSearch:
     def _start(self, prior: Prior, near: Sequence[Prior]) -> np.ndarray | None:
         if prior.exact:
             return None
-        ring = match(prior.box, self.cost.candidates(prior, near), self.min_iou)
+        candidates = self.cost.candidates(prior, near)
+        if prior.is_estimate:  # it need not fill its box
+            return best_overlap(prior, candidates)
+        ring = match(prior.box, candidates, self.min_iou)
         return prior.rings[0] if ring is None and self.refine_unmatched else ring
 
     def _search(self, prior: Prior, start: np.ndarray, near: Sequence[np.ndarray]) -> Boundary:
         columns = Columns.along(start, prior, near)
         cost = self.cost(prior, columns) + self._constraints(prior, columns)
-        positions = smooth(self.positions(cost, columns.pairs), SMOOTHING)
+        found = self._finish(prior, columns, self.positions(cost, columns.pairs))
+        return Ring(**vars(found), prior=prior, columns=columns, cost=cost) if prior.is_estimate else found
+
+    def surface(self, rings: Sequence[Ring]) -> list[Boundary]:
+        """One solid's boundaries on consecutive slices, found in one cut. Columns above each other are neighbours."""
+        firsts = np.cumsum([0, *(len(ring.cost) for ring in rings)])
+        pairs = [ring.columns.pairs + first for ring, first in zip(rings, firsts, strict=False)]
+        for n, (below, above) in enumerate(pairwise(rings)):
+            pairs.append(below.columns.pairs_with(above.columns, LINK_REACH) + firsts[n : n + 2])
+        positions = self.positions(np.concatenate([ring.cost for ring in rings]), np.concatenate(pairs))
+        parts = zip(rings, np.split(positions, firsts[1:-1]), strict=True)
+        return [self._finish(ring.prior, ring.columns, own) for ring, own in parts]
+
+    def _finish(self, prior: Prior, columns: Columns, positions: np.ndarray) -> Boundary:
+        positions = smooth(positions, SMOOTHING)
         ring = self._within_limits(prior, columns.points(positions - PIXEL_CORNER * prior.scene.pixel / prior.step))
         return Boundary([ring], confidence(prior, ring))
 
@@ -102,7 +130,7 @@ class GraphSearch:
         nodes, slack = columns.nodes, np.hypot(self.tolerance * prior.scene.pixel, 0.3 * prior.step)
         cost = FORBIDDEN * ~columns.allowed
         cost += np.minimum(0.5 * (np.maximum(prior.box.excess(nodes), 0) / slack) ** 2, FORBIDDEN)
-        for point in prior.points if prior.shape.clicks else ():
+        for point in prior.points if prior.shape.clicks or prior.is_estimate else ():
             gaps = np.where(columns.allowed, lengths(nodes - point), 1e6)
             column = gaps.min(1).argmin()
             cost[column] += FORBIDDEN * (gaps[column] > gaps[column].min() + slack)

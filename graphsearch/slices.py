@@ -12,6 +12,7 @@ import shapely
 from boxnet.annotations import Annotation
 from boxnet.annotations.contours import trace
 from boxnet.annotations.raster import Slices, bounds, centres, fill_within
+from boxnet.annotations.sections import solid_ids
 from boxnet.graphsearch.boundary import Boundary
 from boxnet.graphsearch.geometry import depth
 
@@ -88,8 +89,10 @@ def _gaps(
     annotation: Annotation, boundaries: Sequence[Boundary], count: int, slice_step: float
 ) -> tuple[list[_Gap], set[int]]:
     objects = defaultdict[tuple[int, str], dict[int, list[Boundary]]](lambda: defaultdict(list))
+    solids = solid_ids(annotation)
     for shape, boundary, number in zip(annotation.objects, boundaries, annotation.instance_ids(), strict=True):
-        objects[number, shape.label][shape.index].append(boundary)
+        if number not in solids:  # a solid has a shape on each of its slices
+            objects[number, shape.label][shape.index].append(boundary)
     complete = {index for index in range(count) if annotation.is_complete(index, volume=True)}
     regions = [(region.index, shapely.make_valid(shapely.Polygon(region.polygon))) for region in annotation.regions]
     gaps, open_ended = [], set()

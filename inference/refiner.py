@@ -14,6 +14,7 @@ from scipy.special import expit, logit, softmax
 
 from boxnet.annotations import Annotation, Shape, class_order
 from boxnet.annotations.linking import link_slices
+from boxnet.annotations.sections import with_sections
 from boxnet.channels import Prediction, layer_channels
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.planes import Plane, cut_planes, make_plane
@@ -21,6 +22,7 @@ from boxnet.datasets.view import View
 from boxnet.graphsearch import Boundary, GraphSearch, LearnedCost
 from boxnet.graphsearch.geometry import sample
 from boxnet.graphsearch.medial import load_itk
+from boxnet.graphsearch.search import Ring
 from boxnet.graphsearch.slices import Odds, Section, estimate_sections
 from boxnet.imaging import Image, Instances
 from boxnet.inference.painting import object_tables, paint_volume
@@ -92,14 +94,19 @@ class Refiner:
         """The boundary of each shape, in the image's coordinates. ``watch`` is shown each layer of each plane."""
         found = [Boundary.outline(shape) for shape in annotation.objects]
         if self.plan and self.search:
-            view = View(image, self.plan)
+            view, rings = View(image, self.plan), {}
             for searched in (each for plane in cut_planes(view, annotation) for each in self._search(view, plane)):
                 plane = searched.plane
                 for n, boundary in zip(plane.owned, searched.boundaries, strict=True):
-                    if not boundary.exact:
+                    if isinstance(boundary, Ring):
+                        rings[plane.positions[n]] = plane.window, boundary
+                    elif not boundary.exact:
                         found[plane.positions[n]] = boundary.moved(plane.window.outward)
                 if watch:
                     watch(searched)
+            for run in _stacks(annotation, rings):
+                for n, boundary in zip(run, self.search.surface([rings[n][1] for n in run]), strict=True):
+                    found[n] = boundary.moved(rings[n][0].outward)
         return found
 
     def masks(self, image: Image, annotation: Annotation, boundaries: Sequence[Boundary] | None = None) -> Instances:
@@ -107,6 +114,7 @@ class Refiner:
 
         Classes have the plan's numbers, if it knows them all; or else they count from 1 in alphabetical order.
         """
+        annotation = with_sections(annotation, image.depth)
         boundaries = self.boundaries(image, annotation) if boundaries is None else boundaries
         labels = class_order(shape.label for shape in annotation.objects)
         is_known = self.plan and set(labels) <= set(self.plan.labels)
@@ -185,6 +193,19 @@ class Outliner(Refiner):
             plan=plan, search=search, preprocessing=model.preprocessing, evidence=model.evidence, locator=locator
         )
         load_itk()
+
+
+def _stacks(annotation: Annotation, positions: Iterable[int]) -> list[list[int]]:
+    """Some of the shapes, in runs that continue one solid from slice to slice."""
+    stacks: list[list[int]] = []
+    ends: dict[tuple[Any, ...], list[int]] = {}
+    for position in sorted(positions, key=lambda n: annotation.objects[n].index):
+        shape = annotation.objects[position]
+        if (stack := ends.pop((shape.group, shape.box, shape.index - 1), None)) is None:
+            stacks.append(stack := [])
+        stack.append(position)
+        ends[shape.group, shape.box, shape.index] = stack
+    return stacks
 
 
 def _with_locator(search: GraphSearch, locator: Callable[[np.ndarray], np.ndarray] | None, layer: int) -> GraphSearch:

@@ -88,10 +88,14 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     },
     "--region": {"action": "append", "dest": "region_labels", "metavar": "CLASS", "help": "marks complete regions"},
     "--label": {"action": "append", "dest": "labels", "metavar": "NAME", "help": "a class; may be repeated"},
-    "--kind": {"choices": ["six", "four", "box", "tilted-box", "polygon"], "help": "of annotation (default: six)"},
+    "--kind": {
+        "choices": ["six", "four", "box", "tilted-box", "polygon", "solid", "solid-slice"],
+        "help": "of annotation (default: six)",
+    },
     "--tolerance": {"type": float, "help": "of surface Dice (default: one pixel)"},
     "--port": {"type": _whole(1), "metavar": "N", "help": "default: 8000"},
     "--host": {"help": "the address to listen on (default: 127.0.0.1); the server has no password"},
+    "--volumes": _flag("generate 3D images, with twelve clicks an object"),
     "--noise": _flag("add a hand's error"),
     "--overwrite": _flag("replace clicks files that differ"),
     "--skip-empty": _flag("treat images with no shapes as not annotated"),
@@ -101,7 +105,11 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
 _TRAINING = "--recipe --steps --seed --device --encoder --spacing --channels --export --config"
 # The function, the summary and the arguments of each command. "!" marks a required option, "?" an optional positional.
 _COMMANDS = {
-    "demo": ("boxnet.scripts.demo:demo", "the whole job on generated images, offline", "--out --steps --seed --device"),
+    "demo": (
+        "boxnet.scripts.demo:demo",
+        "the whole job on generated images, offline",
+        "--out --volumes --steps --seed --device",
+    ),
     "annotate": (
         "boxnet.apps.annotator:annotate",
         "six clicks an object, in napari",

@@ -66,7 +66,7 @@ class FineStage(NetworkStage):
             channels, highest = layer_channels(plan.layers)[plan.layer(label)], []
             for number in numbers[:: len(numbers) // CALIBRATION_PLANES + 1]:
                 case, plane = study.planes[number]
-                centres = [shape.tilted_box.centre for shape in plane.annotation.objects if shape.label == label]
+                centres = [shape.own_box.centre for shape in plane.annotation.objects if shape.label == label]
                 logits = sample(model.evidence(study.view(case), pixels[number]), np.array(centres))
                 highest.append(Prediction.of(logits.T[channels]).object.max())
             peaks.append(np.median(highest))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from boxnet.annotations.sections import CrossSection
 from boxnet.configs import build, shipped
 from boxnet.datasets.cache import ArrayCache
 from boxnet.datasets.cases import Case, file_digest
@@ -127,5 +128,5 @@ def stage_model(folder: RunFolder, stage: str, pixels: Pixels, device: Any) -> M
 
 def _source(plane: Plane, turn: np.ndarray) -> Source:
     shapes = [plane.annotation.objects[n] for n in plane.owned]
-    centres = np.reshape([shape.tilted_box.centre for shape in shapes], (-1, 2))
-    return Source(centres, [shape.label for shape in shapes], turn)
+    centres = np.reshape([shape.own_box.centre for shape in shapes], (-1, 2))
+    return Source(centres, [shape.label for shape in shapes], turn, [isinstance(s, CrossSection) for s in shapes])

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from boxnet.annotations.raster import bounds, fill_within
+from boxnet.annotations.sections import CrossSection
 from boxnet.channels import Prediction
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.planes import Plane
@@ -36,7 +37,7 @@ def suspects(stem: str, searched: Searched, plan: Plan) -> list[Entry]:
     for n, boundary in zip(plane.owned, boundaries, strict=True):
         box = plane.annotation.objects[n].tilted_box
         doubt, misfit = (1 - boundary.confidence) / (1 - DOUBTFUL), boundary.misfit / MISFIT
-        if max(doubt, misfit) > 1:
+        if max(doubt, misfit) > 1 and not isinstance(plane.annotation.objects[n], CrossSection):
             reason = f"a click may be {boundary.misfit * box.diameter / pixel:.0f} or more pixels off the boundary"
             if doubt > misfit:
                 reason = f"doubtful mask (confidence {boundary.confidence:.2f})"

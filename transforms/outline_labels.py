@@ -20,6 +20,10 @@ from boxnet.transforms.labels import (
 )
 
 CLICK_WEIGHT = 5.0
+# A solid is wrong in the same way in every volume. Clicked cross-sections must outvote it, or its error is learned.
+SOLID_WEIGHT = 0.1
+SOLID_REACH = 2.5  # standard deviations from a solid's outline within which it has only that weight
+NEAR_CLICKED = 0.1  # of a clicked shape's size: so far round it, no solid lowers the weight
 CLICK_REACH = 0.07  # of the object's size
 
 
@@ -34,8 +38,10 @@ class OutlineLabels(LabelTransform):
         typical = self.typical or typical_size(annotation)
         label, core = np.zeros(shape, np.int32), np.zeros(shape, bool)
         chance, clicked, count = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
+        estimated, near_clicked = np.zeros(shape, bool), np.zeros(shape, bool)
         known, scene = known_area(shape, annotation), Scene(np.empty((*shape, 0)), typical)
-        for prior in sorted(make_priors(annotation.objects, scene), key=lambda prior: -prior.box.diameter):
+        priors = make_priors(annotation.objects, scene)
+        for prior in sorted(priors, key=lambda prior: (not prior.is_estimate, -prior.box.diameter)):
             box = prior.box
             window = bounds(box.corners, shape, 3)
             points, inside = centres(window), fill_within(prior.rings, window)
@@ -48,10 +54,15 @@ class OutlineLabels(LabelTransform):
                 chance[window] = np.maximum(chance[window], ndtr(distance / spread) * (excess < 0.3))
                 reach = CLICK_REACH * np.sqrt(typical * box.diameter) + 0.5
                 clicked[window] = np.maximum(clicked[window], np.exp(-0.5 * (gaps.min(0, initial=1e6) / reach) ** 2))
+            if prior.is_estimate:
+                estimated[window] |= (np.abs(distance) < SOLID_REACH * spread) & (excess < 0.3)
+            else:
+                near_clicked[window] |= distance > -NEAR_CLICKED * box.diameter
             label[window][inside] = self.class_of(prior.shape)
             core[window] |= inside & (distance > core_depth(distance.max(), typical))
             count[window] += inside & (prior.shape.group is None)
-        weight = np.maximum((2 * chance - 1) ** 2, clicked) * (1 + (CLICK_WEIGHT - 1) * clicked)
+        sureness = (2 * chance - 1) ** 2 * np.where(estimated & ~near_clicked, SOLID_WEIGHT, 1)
+        weight = np.maximum(sureness, clicked) * (1 + (CLICK_WEIGHT - 1) * clicked)
         return Labels(label, core & (count < 2), weight * np.maximum(known, UNBALANCED * (label > 0)))
 
 

@@ -115,6 +115,14 @@ class Entry:
         self._add(clicks=clicks_of_diameters(xy).round(3).tolist())
         self.drawing.counts["pairs of diameters taken as six clicks along the longer"] += 1
 
+    def solid(self, key: str, points: ArrayLike) -> None:
+        """The "extremes" or the "corners" of a 3D object, as rows of (x, y, slice)."""
+        voxels = np.asarray(points, dtype=float)
+        if self.is_region:
+            raise ValueError("a region needs a polygon or a box, not points")
+        self.slice = None
+        self._add(**{key: np.c_[self._located(voxels[:, :2]), voxels[:, 2].round(3)].tolist()})
+
     def point(self, xy: ArrayLike) -> None:
         """A single click, which joins the others of its label, slice and group in the order of the file."""
         (point,) = self._located([xy]) + 0.5

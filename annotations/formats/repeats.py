@@ -18,7 +18,8 @@ def overlaps(shapes: Sequence[Shape], least: float) -> dict[int, dict[int, float
     found: dict[int, dict[int, float]] = defaultdict(dict)
     alike = defaultdict(list)
     for position, shape in enumerate(shapes):
-        alike[shape.label, shape.slice].append(position)
+        if not shape.version_2_keys:
+            alike[shape.label, shape.slice].append(position)
     for positions in alike.values():
         boxes = shapely.polygons(np.array([shapes[each].tilted_box.corners for each in positions]))
         pairs = shapely.STRtree(boxes).query(boxes)

@@ -10,6 +10,7 @@ from boxnet.annotations.formats.entry import Entry
 from boxnet.annotations.formats.geometry import rectangle
 from boxnet.annotations.formats.image_names import own_name
 from boxnet.annotations.formats.imported_images import ImportedImages
+from boxnet.annotations.solid import Solid
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image
 from boxnet.imaging.geometry import is_placement, millimetres, voxel_size
@@ -17,6 +18,7 @@ from boxnet.imaging.names import format_of
 
 _TO_RAS = {"LPS": (-1, -1, 1), "RAS": (1, 1, 1)}
 _MILLIMETRES = {"mm": 1.0, "um": 0.001}
+FURTHEST_FROM_FACE = 0.25  # half-sizes of its box by which an extreme point may fall short
 _DEFAULT_NAMES = {"", "F", "OC", "CC", "R", "P", "L", "A"}
 
 
@@ -73,21 +75,32 @@ def _read_points(kind: str, voxels: np.ndarray, entry: Entry) -> None:
     if kind == "Fiducial" and len(voxels) != 4 and len(voxels) % 6:
         raise ValueError(f"has {len(voxels)} points, but an object takes 6 clicks or 4")
     parts = voxels.reshape(-1, 6, 3) if kind == "Fiducial" and len(voxels) > 6 else voxels[None]
-    if np.ptp(parts[..., 2], axis=1).max() > 0.75:
-        raise ValueError("its points do not lie in one slice along the image's third axis")
+    spans = np.ptp(parts, axis=1) > 0.75
+    are_solids = spans.all(1) & (kind == "Fiducial" and parts.shape[1] == 6)
+    if (spans[:, 2] & ~are_solids).any():
+        raise ValueError("its points are no solid's six extremes, and not in one slice along the image's third axis")
     if kind == "Line":
         entry.slice = round(voxels[:, 2].mean())
         entry.line(voxels[:, :2])
         return
     try:
-        for part in parts:
+        for part, is_solid in zip(parts, are_solids, strict=True):
             entry.slice = round(part[:, 2].mean())
-            if kind == "ClosedCurve":
+            if is_solid:
+                _read_extremes(part, entry)
+            elif kind == "ClosedCurve":
                 entry.polygons([[part[:, :2]]], or_box=True)
             else:
                 entry.clicks(part[:, :2])
     finally:  # if the markup is skipped, all of its parts are, wherever they lie
         entry.slice, entry.extent = None, voxels[:, :2] - 0.5
+
+
+def _read_extremes(voxels: np.ndarray, entry: Entry) -> None:
+    solid = Solid.from_extremes(voxels, entry.drawing.image.depth)
+    if solid.shortfall > FURTHEST_FROM_FACE:
+        raise ValueError("its six points span several slices, but are not the lowest and highest along each axis")
+    entry.solid("extremes", voxels)
 
 
 def _voxels(world: np.ndarray, markup: Any, affine: np.ndarray) -> np.ndarray:
@@ -101,7 +114,7 @@ def _voxels(world: np.ndarray, markup: Any, affine: np.ndarray) -> np.ndarray:
 
 
 def _read_box(markup: Any, affine: np.ndarray, entry: Entry) -> None:
-    """The rectangle that a box cuts from each slice that it reaches."""
+    """A box on one slice, or a solid's. A region is the rectangle that it cuts from each slice that it reaches."""
     if markup.get("insideOut"):
         raise ValueError("is inside out")
     edges = (np.reshape(markup["orientation"], (3, 3)) * [*markup["size"], 0][:3]).T
@@ -114,8 +127,12 @@ def _read_box(markup: Any, affine: np.ndarray, entry: Entry) -> None:
     indices = range(max(low, 0), min(high + 1, entry.drawing.image.depth))
     if not indices:
         raise ValueError("lies outside the image's slices")
+    corners = centre[:2] + rectangle((0, 0), (1, 1)) @ [first[:2], second[:2]]
     if len(indices) > 1 and not entry.is_region:
-        raise ValueError(f"is {len(indices)} slices thick, but an object's box must lie in one slice")
+        if np.abs(first[:2]).min() > 1:
+            raise ValueError(f"is {len(indices)} slices thick and turned, but a solid's box must be upright")
+        entry.solid("corners", np.c_[[corners.min(0), corners.max(0)], [indices[0] - 0.5, indices[-1] + 0.5]])
+        return
     for index in indices:
         entry.slice = index
-        entry.box(centre[:2] + rectangle((0, 0), (1, 1)) @ [first[:2], second[:2]])
+        entry.box(corners)

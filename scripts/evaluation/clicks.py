@@ -1,4 +1,4 @@
-"""Scoring against clicks alone, slice by slice."""
+"""Scoring against clicks alone: solids whole, and all else slice by slice."""
 
 import math
 from collections import defaultdict
@@ -11,10 +11,12 @@ import scipy
 
 from boxnet.annotations import Annotation
 from boxnet.annotations.raster import bounds, fill_within
+from boxnet.annotations.sections import solid_ids, with_sections
 from boxnet.imaging import Image, Instances
 from boxnet.scripts.evaluation.figures import COUNTS, Figures, Scores, both_ways, detections, pool, ratio, total
 from boxnet.scripts.evaluation.nesting import parents_on_slice, wholes
 from boxnet.scripts.evaluation.overlap import Overlap, Tally
+from boxnet.scripts.evaluation.solids import match_solids
 from boxnet.scripts.evaluation.targets import Target, targets_by_slice
 
 FOUND_DICE = 2 / 3  # an IoU of one half
@@ -61,13 +63,14 @@ def score_clicks(
     high = np.where(corner + shape[::-1] < image.size, np.array(shape[::-1]) - 0.5, np.inf)
     targets: dict[int, list[Target]] = defaultdict(list)
     ignored: dict[int, list[Target]] = defaultdict(list)
+    names = [labels[k - 1] if k and _has_classes(labels) else "" for k in predicted.classes.tolist()]
+    annotation = with_sections(annotation, image.depth)
+    verdicts, rest = _judge_solids(image, annotation, predicted.ids, names)
     for index, target in targets_by_slice(annotation, shape, corner):
         if (target.points.max(0) > low).all() and (target.points.min(0) < high).all():
             whole = (target.points >= low).all() and (target.points <= high).all()
             (targets if whole and _is_truth(target) else ignored)[index].append(target)
-    names = [labels[k - 1] if k and _has_classes(labels) else "" for k in predicted.classes.tolist()]
-    verdicts: list[_Verdict] = []
-    for index, ids in enumerate(predicted.ids):
+    for index, ids in enumerate(rest):
         known = np.full(shape, annotation.is_complete(index, volume=image.is_volume, slide=image.is_slide))
         for region in annotation.regions_on(index):
             window = bounds(region - corner, shape)
@@ -93,6 +96,9 @@ def score_missing(annotation: Annotation, labels: Sequence[str]) -> Scores:
         for _, target in targets_by_slice(annotation, (), np.zeros(2))
         if _is_truth(target)
     ]
+    for number in sorted(solid_ids(annotation)):
+        parts = [shape for shape, n in zip(annotation.objects, annotation.instance_ids(), strict=True) if n == number]
+        verdicts.append(_Verdict("true", parts[0].label, sum(Polygon(part.outline()[0]).area for part in parts)))
     return _scores(verdicts, labels)
 
 
@@ -119,6 +125,35 @@ def click_figures(t: Mapping[str, float]) -> Figures:
         undefined = ["recall"] if t["predicted_objects"] else figures.keys() - COUNTS
         figures |= dict.fromkeys(undefined, math.nan)
     return figures
+
+
+def _judge_solids(
+    image: Image, annotation: Annotation, ids: np.ndarray, names: list[str]
+) -> tuple[list[_Verdict], np.ndarray]:
+    """The verdicts on whole objects, and the predicted ids that are left to be judged slice by slice."""
+    if not (matches := sorted(match_solids(annotation, ids), key=lambda match: match.dice)):
+        return [], ids
+    sizes, best = np.bincount(ids.ravel()), {match.partner: match for match in matches if match.partner}
+
+    def review(entry: int | None, centre: Sequence[float], voxels: float, reason: str) -> dict[str, Any]:
+        place = {"slice": round(centre[2]), "x": round(float(centre[0]), 1), "y": round(float(centre[1]), 1)}
+        return {"image": image.stem, "object": entry, **place, "size": round(math.cbrt(voxels), 1), "reason": reason}
+
+    verdicts = [_Verdict("predicted", names[n], float(sizes[n]), match.dice, match.label) for n, match in best.items()]
+    for match in (match for match in matches if annotation.objects[match.entry].source != "model"):
+        found = match.dice > FOUND_DICE and best[match.partner] is match
+        reason = "the prediction does not fit the clicks" if match.partner else "clicked, but not predicted"
+        entry = None if found else review(match.entry, match.centre.tolist(), match.voxels, reason)
+        fit = ("true", match.label, match.voxels, match.dice, names[match.partner])
+        verdicts.append(_Verdict(*fit, found, review=entry))
+    if not annotation.complete or len(matches) < annotation.label_counts().total():
+        return verdicts, np.where(np.isin(ids, list(best)), 0, ids)
+    for n, window in enumerate(scipy.ndimage.find_objects(ids), 1):
+        if window and n not in best:
+            centre = [(along.start + along.stop - 1) / 2 for along in window[::-1]]
+            entry = review(None, centre, sizes[n], "predicted, but not clicked")
+            verdicts.append(_Verdict("predicted", names[n], float(sizes[n]), review=entry))
+    return verdicts, ids[:0]
 
 
 def _has_classes(labels: Sequence[str]) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from boxnet.annotations import Annotation, Shape, TiltedBox
 from boxnet.annotations.raster import Slices, bounds, fill_within
+from boxnet.annotations.sections import solid_ids
 
 STRAY = 0.5  # pixels further than this share of its size from the box count by their area alone
 CORE = 0.7  # the outline, shrunk to this share of its width, is taken to lie inside the object
@@ -104,9 +105,11 @@ class Target:
 def targets_by_slice(
     annotation: Annotation, shape: tuple[int, ...], origin: np.ndarray
 ) -> Iterator[tuple[int, Target]]:
-    """Each object on each slice, with that slice's index."""
+    """Each object on each slice, with that slice's index. Solids are left out."""
+    solids = solid_ids(annotation)
     entries: dict[tuple[int, int], list[int]] = {}
     for entry, (part, instance) in enumerate(zip(annotation.objects, annotation.instance_ids(), strict=True)):
-        entries.setdefault((part.index, instance), []).append(entry)
+        if instance not in solids:
+            entries.setdefault((part.index, instance), []).append(entry)
     for (index, _), group in entries.items():
         yield index, Target(group[0], [annotation.objects[entry] for entry in group], shape, origin)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from boxnet.annotations import Annotation, class_order, find_clicks, read_clicks
-from boxnet.annotations.clicks import label_key
+from boxnet.annotations.clicks import MAX_COORDINATE, label_key
+from boxnet.annotations.sections import with_sections
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json
 from boxnet.imaging import Image, Instances, MaskKind, pair
@@ -152,7 +153,8 @@ class ClicksTruth(_Truth):
             mask, made = predicted.read(stem, kind, image)
             image = image or open_header(mask.image.path, self.spacing)
         path = self.files[stem]
-        return image, read_clicks(path, image.size, image.depth) if image else read_clicks(path), made
+        annotation = read_clicks(path, image.size, image.depth) if image else read_clicks(path)
+        return image, with_sections(annotation, image.depth if image else MAX_COORDINATE), made
 
     def score(self, predicted: MaskFolder, stem: str) -> Scores:
         image, annotation, made = self.read(predicted, stem)

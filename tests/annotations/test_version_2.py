@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from boxnet.annotations import Annotation, Shape, read_clicks, write_clicks
 from boxnet.annotations.clicks import MAX_RUNS, MAX_VERTICES, UNSUPPORTED, VERSION_2_KEYS
 from boxnet.annotations.clicks_file import examine_clicks, misfits
+from boxnet.annotations.sections import SERVED_KEYS
 from boxnet.errors import BoxNetError
 
 STORED = Path(__file__).parent / "stored" / "version_2.json"
@@ -134,11 +135,12 @@ def test_version_1_has_none_of_the_new_keys(save, header):
 
 
 def test_each_key_that_cannot_be_used_is_refused_once_at_its_first_place(save):
-    assert {line.split("'")[1] for line in examine_clicks(STORED, SIZE, DEPTH).problems} == set(VERSION_2_KEYS)
-    region = {"frame": 2, "polygon": BOX["box"]}
-    path = save(BOX, DIAMETER, DIAMETER, version=2, regions=[region])
+    refused = {line.split("'")[1] for line in examine_clicks(STORED, SIZE, DEPTH).problems}
+    assert refused == set(VERSION_2_KEYS) - set(SERVED_KEYS)
+    region, spine = {"frame": 2, "polygon": BOX["box"]}, {"spine": [[1, 1], [9, 3]]}
+    path = save(BOX, spine, spine, DIAMETER, version=2, regions=[region])
     assert examine_clicks(path, SIZE).problems == [
-        f"{path}: object 2: {UNSUPPORTED.format('diameters')}",
+        f"{path}: object 2: {UNSUPPORTED.format('spine')}",
         f"{path}: region 1: {UNSUPPORTED.format('frame')}",
     ]
 

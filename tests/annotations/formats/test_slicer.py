@@ -54,7 +54,7 @@ def test_a_box_turned_by_30_degrees(imported, thickness):
     assert np.array(shape.box) == pytest.approx(np.array(expected), abs=0.01)
 
 
-def test_a_thick_box_is_a_region_on_each_slice_but_no_object(imported):
+def test_a_thick_turned_box_is_a_region_on_each_slice_but_no_object(imported):
     content = {"markups": [roi([20, 10, 12], 2.5)]}
     annotation = imported("scan_1/done.mrk.json", content, "scan_1", region_labels=["done"])
     assert [region.slice for region in annotation.regions] == [1, 2, 3, 4]
@@ -132,3 +132,18 @@ def test_two_lines_that_cross_are_one_object_even_from_two_files(imported, save,
     apart = [markup("Line", [(10, 10), (40, 30)], 2), markup("Line", [(21, 26), (29, 14)], 3)]
     with pytest.raises(BoxNetError, match="is one diameter"):
         imported("scan_1.mrk.json", {"markups": apart})
+
+
+def test_six_points_on_several_slices_are_a_solid_if_they_are_its_extremes(imported):
+    points, slices = [[8, 20], [32, 21], [20, 14], [19, 26], [20, 20], [21, 19]], [2, 3, 2, 3, 1, 4]
+    (shape,) = imported("scan_1/liver.mrk.json", {"markups": [markup("Fiducial", points, slices)]}, "scan_1").objects
+    assert np.array(shape.extremes) == pytest.approx(np.c_[points, slices], abs=0.01)
+    with pytest.raises(BoxNetError, match="not the lowest and highest"):
+        imported("scan_1/liver.mrk.json", {"markups": [markup("Fiducial", CLICKS, [2, 2, 2, 2, 2, 5])]})
+
+
+def test_a_thick_upright_box_is_a_solid(imported):
+    centre = nibabel.affines.apply_affine(AFFINE, [30, 20, 2.5]) * LPS
+    box = {"type": "ROI", "center": centre, "orientation": (TURN * LPS[:, None]).ravel(), "size": [10, 5, 12]}
+    (shape,) = imported("scan_1/liver.mrk.json", {"markups": [box]}, "scan_1").objects
+    assert np.array(shape.corners) == pytest.approx(np.array([[20, 15, 0.5], [40, 25, 4.5]]), abs=0.01)
