@@ -207,11 +207,12 @@ def misfits(
     bodies = {(instance, shape.frame) for _, shape, instance in parts if shape.kind and not shape.hole}
     solids = {instance for _, shape, instance in parts if is_solid(shape)}
     for n, shape, instance in parts:
-        yield from (f"object {n}: {cause}" for cause in shape_misfits(shape, size, depth))
+        causes = list(shape_misfits(shape, size, depth))
+        if shape.axis and instance not in solids and not causes:
+            causes = ["'axis' needs a solid in its group, which says how far the object reaches"]
+        yield from (f"object {n}: {cause}" for cause in causes)
         if labels.setdefault(instance, shape.label) != shape.label:
             yield f"object {n}: is {shape.label!r}, but another part of group {shape.group!r} is {labels[instance]!r}"
-        if shape.axis and instance not in solids:
-            yield f"object {n}: 'axis' needs a solid in its group, which says how far the object reaches"
         if (shape.hole or not shape.kind) and (instance, shape.frame) not in bodies:
             key = "hole" if shape.hole else next(iter(shape.point_lists))
             yield f"object {n}: {key!r} needs an object in group {shape.group!r}, in the same frame"

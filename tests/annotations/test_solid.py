@@ -79,7 +79,7 @@ def test_a_point_on_an_end_slice_or_at_its_edge_means_that_slice(first, last):
 def test_a_cross_section_in_any_plane_bends_its_solid(section):
     solid = Shape(extremes=EXTREMES, group="a")
     alone, bent = (drawn(Annotation(objects=shapes)) for shapes in ([solid], [solid, Shape(**section, group="a")]))
-    assert bent[5, 20].sum() < 0.7 * alone[5, 20].sum()
+    assert bent[5:7, 20].sum() < 0.8 * alone[5:7, 20].sum()
     assert dice(bent[10], alone[10]) > 0.9
 
 

@@ -69,7 +69,7 @@ def test_a_closed_curve_is_a_polygon(imported):
 
 def test_clicks_across_slices_or_on_a_picture_are_refused(imported):
     content = {"markups": [markup("Curve", CLICKS, [1, 1, 1, 1, 2, 3])]}
-    with pytest.raises(BoxNetError, match="not lie in one slice"):
+    with pytest.raises(BoxNetError, match="not in one slice"):
         imported("scan_1.mrk.json", content)
     with pytest.raises(BoxNetError, match=r"cell\.png states no position"):
         imported("cell.mrk.json", content)
