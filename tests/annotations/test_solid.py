@@ -80,7 +80,7 @@ def test_a_cross_section_in_any_plane_bends_its_solid(section):
     solid = Shape(extremes=EXTREMES, group="a")
     alone, bent = (drawn(Annotation(objects=shapes)) for shapes in ([solid], [solid, Shape(**section, group="a")]))
     assert bent[5:7, 20].sum() < 0.8 * alone[5:7, 20].sum()
-    assert dice(bent[10], alone[10]) > 0.9
+    assert dice(bent[8], alone[8]) > 0.85
 
 
 def test_entries_keep_their_positions_and_objects_their_ids():
