@@ -9,9 +9,11 @@ from itertools import batched
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StringConstraints, model_validator
 
 from boxnet.annotations.box import TiltedBox
+from boxnet.annotations.raster import bounds, fill_within
 from boxnet.errors import BoxNetError
 from boxnet.imaging.image import MAX_MASK_PIXELS
 
@@ -300,6 +302,16 @@ class Annotation(_Record):
         if self.complete is False or self.regions or slide:
             return False
         return not volume or (not self.slices and any(shape.slice == index for shape in self.objects))
+
+    def known_area(
+        self, shape: tuple[int, ...], index: int = 0, origin: ArrayLike = (0, 0), **kind: bool
+    ) -> np.ndarray:
+        """Where no object means background, in a window of one slice. ``kind`` is as for ``is_complete``."""
+        known = np.full(shape, self.is_complete(index, **kind))
+        for region in self.regions_on(index):
+            window = bounds(ring := region - np.asarray(origin), shape)
+            known[window] |= fill_within([ring], window)
+        return known
 
     def regions_on(self, index: int = 0) -> list[np.ndarray]:
         """The polygons of the complete regions on one slice."""

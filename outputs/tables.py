@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 OBJECT_COLUMNS = (
     *("image", "id", "class", "x", "y", "slice", "pixels", "area_mm2", "volume_mm3"),
-    *("confidence", "parent", "whole_pixels"),
+    *("confidence", "parent", "whole_pixels", "diameter_mm"),
 )
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
@@ -33,7 +33,7 @@ def _cell(value: Any) -> Any:
 
 def object_rows(image: Image, instances: Instances, labels: Sequence[str]) -> list[dict[str, Any]]:
     """A row for each object that has a pixel, placed at its centre of mass. Class k is ``labels[k - 1]``."""
-    sums = np.zeros((4, len(instances.classes)))
+    sums, ends = np.zeros((4, len(instances.classes))), []
     for index, plane in enumerate(instances.ids):
         changes = np.ones(plane.shape, bool)  # summed by runs of one id along a row, which are far fewer than pixels
         changes[:, 1:] = plane[:, 1:] != plane[:, :-1]
@@ -43,8 +43,26 @@ def object_rows(image: Image, instances: Instances, labels: Sequence[str]) -> li
         each = run * (ids > 0) * np.array([np.ones(len(run)), x + (run - 1) / 2, y])
         counts, xs, ys = (np.bincount(ids, weights, sums.shape[1]) for weights in each)
         sums += counts, xs, ys, index * counts
+        if image.is_volume:
+            ends += [np.c_[ids, column, y, np.full(len(y), index)][ids > 0] for column in (x, x + run - 1)]
     tables = instances.classes, instances.confidence, instances.parents, instances.open_ended
-    return list(rows_from_sums(image, sums.T, labels, *tables))
+    rows = list(rows_from_sums(image, sums.T, labels, *tables))
+    if ends and image.spacing:
+        points = np.concatenate(ends)
+        points = points[points[:, 0].argsort()]
+        steps = np.diag(image.spacing) if image.affine is None else image.affine[:3, :3].T
+        for row, own in zip(rows, np.split(points[:, 1:], np.flatnonzero(np.diff(points[:, 0])) + 1), strict=False):
+            row["diameter_mm"] = None if row["volume_mm3"] is None else round(_diameter(own @ steps), 6)
+    return rows
+
+
+def _diameter(points: np.ndarray) -> float:
+    """The greatest distance between two of some points in space."""
+    from scipy.spatial import ConvexHull, distance
+
+    if len(points) > 100:  # joggled, since the points may lie in one plane
+        points = points[ConvexHull(points, qhull_options="QJ").vertices]
+    return float(distance.pdist(points).max(initial=0))
 
 
 def rows_from_sums(
@@ -67,7 +85,7 @@ def rows_from_sums(
         area, volume = (None, size) if image.is_volume else (size, None)
         values = (
             *(image.stem, number, labels[classes[number] - 1], x, y, index, int(pixels), area, volume),
-            *(round(float(confidence[number]), 4), int(parents[number]) or None, int(whole[number])),
+            *(round(float(confidence[number]), 4), int(parents[number]) or None, int(whole[number]), None),
         )
         yield dict(zip(OBJECT_COLUMNS, values, strict=True))
 

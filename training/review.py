@@ -13,7 +13,6 @@ from boxnet.channels import Prediction
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.planes import Plane
 from boxnet.inference.refiner import Searched
-from boxnet.transforms.labels import known_area
 
 type Entry = dict[str, Any]
 
@@ -50,7 +49,7 @@ def suspects(stem: str, searched: Searched, plan: Plan) -> list[Entry]:
 def _unboxed(plane: Plane, prediction: Prediction, plan: Plan) -> Iterator[tuple[np.ndarray, float, float]]:
     """The centre, size and probability of each core that the rough network sees in what should be background."""
     odds, core = prediction.object, prediction.core
-    free = known_area(odds.shape, plane.annotation)
+    free = plane.annotation.known_area(odds.shape)
     for shape in plane.annotation.objects:
         rings = shape.outline()
         window = bounds(rings[0], free.shape)

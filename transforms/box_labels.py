@@ -6,7 +6,7 @@ import numpy as np
 
 from boxnet.annotations import Annotation, Shape
 from boxnet.annotations.raster import Slices, bounds, centres, fill_within
-from boxnet.transforms.labels import Labels, LabelTransform, LabelTransformd, known_area
+from boxnet.transforms.labels import Labels, LabelTransform, LabelTransformd
 
 _TIE = 1e-6  # a pixel exactly on a limit is always within it, so flips and turns of the clicks carry over exactly
 
@@ -30,7 +30,7 @@ class BoxLabels(LabelTransform):
         self.centre, self.spoke_width = centre, spoke_width
 
     def draw(self, shape: tuple[int, ...], annotation: Annotation, *more: Any) -> Labels:
-        label, known = np.zeros(shape, np.int32), known_area(shape, annotation)
+        label, known = np.zeros(shape, np.int32), annotation.known_area(shape)
         for item in sorted(annotation.objects, key=lambda item: -item.tilted_box.diameter):
             window = bounds(item.tilted_box.corners, shape, 1)
             boxed, sure = self.mark(item, window)

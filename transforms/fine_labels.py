@@ -19,7 +19,6 @@ from boxnet.transforms.labels import (
     LabelTransform,
     LabelTransformd,
     core_depth,
-    known_area,
     typical_size,
 )
 
@@ -56,7 +55,7 @@ class FineLabels(LabelTransform):
         for item, boundary, number in entries:
             classes[number], confidence[number] = self.class_of(item), min(confidence[number], boundary.confidence)
         label, core = classes[ids], np.zeros(shape, bool)
-        weight = np.maximum(known_area(shape, annotation), UNBALANCED * (ids > 0), dtype=np.float32)
+        weight = np.maximum(annotation.known_area(shape), UNBALANCED * (ids > 0), dtype=np.float32)
         factor = np.ones(shape, np.float32)
         for number, found in enumerate(find_objects(ids), 1):
             if found is not None:

@@ -158,11 +158,18 @@ def _without_holes(ids: np.ndarray) -> np.ndarray:
     if count <= 2:
         return ids
     gaps, values = np.asarray(padded[1:-1, 1:-1], np.int32), ids.astype(np.float32)
-    holes = gaps > 1
-    highest, lowest = np.zeros(count, np.float32), np.full(count, np.inf, np.float32)
-    np.maximum.at(highest, gaps[holes], cv2.dilate(values, _CROSS)[holes])
-    np.minimum.at(lowest, gaps[holes], cv2.erode(np.where(ids > 0, values, np.float32(2**24)), _CROSS)[holes])
-    return ids + np.where(highest == lowest, highest, 0).astype(np.int32)[gaps]
+    highest = cv2.dilate(values, _CROSS)
+    lowest = cv2.erode(np.where(ids > 0, values, np.float32(2**24)), _CROSS)
+    shore = (gaps > 1) & (highest > 0)
+    return ids + sole_neighbours(np.tile(gaps[shore], 2), np.r_[highest[shore], lowest[shore]], count)[gaps]
+
+
+def sole_neighbours(gaps: np.ndarray, beside: np.ndarray, count: int) -> np.ndarray:
+    """For each of ``count`` gaps, the one object that encloses it, or 0. The arrays pair gaps with ids beside them."""
+    highest, lowest = np.zeros(count, np.int32), np.full(count, np.iinfo(np.int32).max, np.int32)
+    np.maximum.at(highest, gaps, beside.astype(np.int32))
+    np.minimum.at(lowest, gaps, beside.astype(np.int32))
+    return highest * (highest == lowest)
 
 
 class SeparateInstancesd(MapTransform):

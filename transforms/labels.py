@@ -9,7 +9,6 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform, Transform
 
 from boxnet.annotations import Annotation, Shape
-from boxnet.annotations.raster import bounds, fill_within
 from boxnet.errors import BoxNetError
 
 CORE_DEPTH = 0.11  # of the typical object's size
@@ -100,12 +99,3 @@ def typical_size(annotation: Annotation) -> float:
 def core_depth(deepest: float, typical: float) -> float:
     """How far inside an object its core begins."""
     return min(CORE_SHARE * deepest, max(CORE_DEPTH * typical, CORE_PIXELS))
-
-
-def known_area(shape: tuple[int, ...], annotation: Annotation) -> np.ndarray:
-    """The pixels at which no object means background."""
-    known = np.full(shape, annotation.is_complete())
-    for region in annotation.regions_on():
-        window = bounds(region, shape)
-        known[window] |= fill_within([region], window)
-    return known

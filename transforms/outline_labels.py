@@ -15,7 +15,6 @@ from boxnet.transforms.labels import (
     LabelTransform,
     LabelTransformd,
     core_depth,
-    known_area,
     typical_size,
 )
 
@@ -39,7 +38,7 @@ class OutlineLabels(LabelTransform):
         label, core = np.zeros(shape, np.int32), np.zeros(shape, bool)
         chance, clicked, count = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
         estimated, near_clicked = np.zeros(shape, bool), np.zeros(shape, bool)
-        known, scene = known_area(shape, annotation), Scene(np.empty((*shape, 0)), typical)
+        known, scene = annotation.known_area(shape), Scene(np.empty((*shape, 0)), typical)
         priors = make_priors(annotation.objects, scene)
         for prior in sorted(priors, key=lambda prior: (not prior.is_estimate, -prior.box.diameter)):
             box = prior.box

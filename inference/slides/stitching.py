@@ -7,6 +7,7 @@ from skimage.measure import label
 
 from boxnet.imaging.grid import within
 from boxnet.inference.slides.tiles import Tile
+from boxnet.transforms.instances import sole_neighbours
 
 _OUTSIDE = 0  # the region round the slide
 
@@ -95,12 +96,8 @@ class Stitcher:
         pairs = np.hstack(self._touching)
         gaps = _groups(pairs[:, ~ids[pairs].any(0)], self._count)
         gap, beside = np.hstack([pairs, pairs[::-1]])
-        shore = (ids[gap] == 0) & (ids[beside] > 0)
-        gap, beside = _pairs(gaps[gap[shore]], ids[beside[shore]])[0]
-        alone = (np.bincount(gap)[gap] == 1) & (gap != gaps[_OUTSIDE])
-        owners = np.zeros(self._count, np.int32)
-        owners[gap[alone]] = beside[alone]
-        return ids + owners[gaps]
+        shore = (ids[gap] == 0) & (ids[beside] > 0) & (gaps[gap] != gaps[_OUTSIDE])
+        return ids + sole_neighbours(gaps[gap[shore]], ids[beside[shore]], self._count)[gaps]
 
 
 def _pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

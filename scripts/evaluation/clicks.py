@@ -10,7 +10,6 @@ import numpy as np
 import scipy
 
 from boxnet.annotations import Annotation
-from boxnet.annotations.raster import bounds, fill_within
 from boxnet.annotations.sections import solid_ids, with_sections
 from boxnet.imaging import Image, Instances
 from boxnet.scripts.evaluation.figures import COUNTS, Figures, Scores, both_ways, detections, pool, ratio, total
@@ -64,17 +63,14 @@ def score_clicks(
     targets: dict[int, list[Target]] = defaultdict(list)
     ignored: dict[int, list[Target]] = defaultdict(list)
     names = [labels[k - 1] if k and _has_classes(labels) else "" for k in predicted.classes.tolist()]
-    annotation = with_sections(annotation, image.depth)
+    annotation = with_sections(annotation, len(predicted.ids))
     verdicts, rest = _judge_solids(image, annotation, predicted.ids, names)
     for index, target in targets_by_slice(annotation, shape, corner):
         if (target.points.max(0) > low).all() and (target.points.min(0) < high).all():
             whole = (target.points >= low).all() and (target.points <= high).all()
             (targets if whole and _is_truth(target) else ignored)[index].append(target)
     for index, ids in enumerate(rest):
-        known = np.full(shape, annotation.is_complete(index, volume=image.is_volume, slide=image.is_slide))
-        for region in annotation.regions_on(index):
-            window = bounds(region - corner, shape)
-            known[window] |= fill_within([region - corner], window)
+        known = annotation.known_area(shape, index, corner, volume=image.is_volume, slide=image.is_slide)
         for target in ignored[index]:
             known[target.window] &= ~target.inside
         for target in targets[index]:

@@ -44,6 +44,18 @@ def make_strip(
     )
 
 
+def strip_across(image: Image, stages: Mapping[str, np.ndarray], axis: int, index: int) -> Strip:
+    """The strip of a volume where x (``axis`` 0) or y (1) is ``index``. Slices are to scale, with the last on top."""
+    thickness = np.nan_to_num(image.spacing[2] / image.spacing[1 - axis], nan=1) if image.spacing else 1
+    slices = np.arange(0, image.depth, 1 / np.clip(thickness, 0.1, 20)).astype(int)[::-1]
+
+    def across(volume: np.ndarray) -> np.ndarray:
+        return volume.take(index, 2 - axis, mode="clip")[slices]
+
+    planes = {name: across(ids) for name, ids in stages.items()}
+    return Strip(image.stem, display(across(image.read())), stages=planes, caption=f"{'xy'[axis]} = {index}")
+
+
 def draw_fix(
     entry: Mapping[str, Any],
     image: Image,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxnet.annotations import Annotation
+from boxnet.annotations.sections import CrossSection
 from boxnet.datasets.cases import Case, describe
 from boxnet.datasets.study import Study
 from boxnet.files import write_json
@@ -16,7 +17,7 @@ from boxnet.folder import read_record
 from boxnet.graphsearch import Boundary
 from boxnet.imaging import display
 from boxnet.inference.model import Model
-from boxnet.inference.painting import paint_layers
+from boxnet.inference.painting import paint_layers, paint_volume
 from boxnet.inference.refiner import Refiner
 from boxnet.ledger import Ledger, staging
 from boxnet.outputs.results import Results
@@ -25,6 +26,7 @@ from boxnet.scripts.evaluation import Scores, pool_clicks, score_clicks
 from boxnet.scripts.evaluation.figures import total
 from boxnet.scripts.evaluation.output import headline, report_tables, worst_images
 from boxnet.scripts.report import Figure, Fix, Report, Strip, draw_fix, write_report
+from boxnet.scripts.report.pictures import strip_across
 from boxnet.training import Pixels, RunFolder
 from boxnet.training.boundaries import read_boundaries
 from boxnet.training.refine import rough_evidence
@@ -55,7 +57,7 @@ def summarise(folder: RunFolder, pixels: Pixels, device: Any = "auto", *, with_m
             Figure("To look at", str(len(review)), "listed below and in review.json"),
         ],
         curves={name: curve for name, curve in curves.items() if curve},
-        strips=(strip(case) for case in shown[:: len(shown) // _STRIPS + 1]),
+        strips=(each for case in shown[:: len(shown) // _STRIPS + 1] for each in (strip(case), *_across(folder, case))),
         fixes=_fixes(folder, review),
         review=review,
         settings={"plan": study.plan.model_dump()} | {stage: _settings(folder.stamp(stage)) for stage in stages},
@@ -128,6 +130,19 @@ def _strip(folder: RunFolder, pixels: Pixels, rough: Refiner, model: Model | Non
         stages["Prediction"] = model.objects(model.logits(view, [window])).ids[0]
     picture = display(view.image.read_window(*window.place, index=window.index, size=window.size))
     return Strip(case.stem, picture, annotation.objects, stages, f"slice {window.index}" if case.depth > 1 else "")
+
+
+def _across(folder: RunFolder, case: Case) -> Iterator[Strip]:
+    """A volume's first solid in the two planes across the slices, before and after the search."""
+    annotation, image, plan = case.annotation, case.open(), folder.study.plan
+    if not (section := next((shape for shape in annotation.objects if isinstance(shape, CrossSection)), None)):
+        return
+    stages = {"Solid": [Boundary.outline(shape) for shape in annotation.objects]}
+    stages["Refined mask"] = read_boundaries(folder, case.stem)
+    shape, centre = (image.depth, image.height, image.width), section.own_box.centre
+    masks = {name: paint_volume(shape, annotation, found, [], plan) for name, found in stages.items()}
+    for axis in (1, 0):
+        yield strip_across(image, masks, axis, round(centre[axis]))
 
 
 def _fixes(folder: RunFolder, review: list[Entry]) -> Iterator[Fix]:

@@ -45,6 +45,7 @@ def test_rows_give_position_and_size(tmp_path, depth, spacing, area, volume):
         SimpleNamespace(stem="a", spacing=spacing, is_volume=depth > 1, affine=None), instances, ["cell", "gland"]
     )
     expected = ("a", 2, "gland", 5.0, 1.5, (depth - 1) / 2, 6 * depth, area, volume, 0.75, None, 6 * depth)
+    expected += (volume and round(math.hypot(1, 2, 6), 6),)
     assert json.loads(json.dumps(rows)) == [dict(zip(OBJECT_COLUMNS, expected, strict=True))]
     write_objects(tmp_path / "objects.csv", iter(rows))
     assert read(tmp_path / "objects.csv")[0]["pixels"] == str(6 * depth)
@@ -58,6 +59,17 @@ def test_a_tilted_gantry_gives_true_volumes():
     )
     (row,) = object_rows(image, Instances(np.ones((4, 5, 5), int), np.arange(2), np.ones(2)), ["liver"])
     assert row["volume_mm3"] == 50
+    assert row["diameter_mm"] == pytest.approx(math.hypot(2, 2 + 3 * affine[1, 2], 6))
+
+
+@pytest.mark.parametrize("slices", [1, 30])
+def test_the_longest_diameter_runs_in_any_direction(slices):
+    z, y, x = np.mgrid[:slices, :60, :60]
+    ids = np.pad(np.where(np.hypot(x - 30, y - 30) <= 20, 3, x < 2), [(0, 1), (0, 0), (0, 0)])
+    image = SimpleNamespace(stem="a", spacing=(1, 1, 2), is_volume=True, affine=None)
+    rows = object_rows(image, Instances(ids, np.ones(4, int), np.ones(4)), ["a"])
+    height = 2 * z.max()
+    assert [row["diameter_mm"] for row in rows] == pytest.approx([math.hypot(1, 59, height), math.hypot(40, height)])
 
 
 def test_an_object_holds_the_pixels_of_those_within_it_and_an_open_ended_one_has_no_volume():

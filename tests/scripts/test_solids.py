@@ -87,3 +87,8 @@ def test_the_annotator_and_the_server_leave_a_file_of_solids_alone(data):
     file = ClicksStore(data / "clicks").open(open_image(data / "images/generated_00.nii.gz"))
     with pytest.raises(BoxNetError, match="object 1: 'extremes' cannot be edited here yet"):
         file.load()
+
+
+def test_the_report_shows_a_solid_in_three_planes(run):
+    page = (run / "report.html").read_text("utf-8")
+    assert all(caption in page for caption in ("slice ", "x = ", "y = "))
