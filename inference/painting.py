@@ -4,21 +4,30 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import shapely
 
 from boxnet.annotations import Annotation
 from boxnet.annotations.nesting import enclosing
+from boxnet.annotations.sections import solid_ids
 from boxnet.datasets.plan import Plan
 from boxnet.graphsearch import Boundary, paint
 from boxnet.graphsearch.slices import Section
 
 
 def object_tables(annotation: Annotation, boundaries: Sequence[Boundary], plan: Plan) -> dict[str, np.ndarray]:
-    """The "classes", "confidence" and "parents" of the ids. An object is as doubtful as its worst part."""
+    """The "classes", "confidence" and "parents" of the ids.
+
+    An object is as doubtful as its worst part. A solid has the mean of its cross-sections, by area.
+    """
     shapes, ids = annotation.objects, np.array(annotation.instance_ids(), int)
     count = ids.max(initial=0) + 1
     classes, parents, confidence = np.zeros(count, np.int32), np.zeros(count, np.int32), np.ones(count)
     classes[ids] = [plan.number(shape.label) for shape in shapes]
-    np.minimum.at(confidence, ids, [boundary.confidence for boundary in boundaries])
+    own = np.array([boundary.confidence for boundary in boundaries])
+    np.minimum.at(confidence, ids, own)
+    for number in solid_ids(annotation):
+        areas = [shapely.Polygon(boundaries[n].rings[0]).area + 1 for n in np.flatnonzero(ids == number)]
+        confidence[number] = np.average(own[ids == number], weights=areas)
     by_slice, votes = defaultdict(list), defaultdict[int, list[int]](list)
     for position, shape in enumerate(shapes):
         by_slice[shape.index].append(position)

@@ -43,13 +43,13 @@ class BoxLabels(LabelTransform):
         if shape.polygon is not None:
             inside = fill_within(shape.outline(), window)
             return inside, inside
-        box, points = shape.tilted_box, centres(window)
+        box, points = shape.own_box, centres(window)
         offsets = points - box.centre
         sure = (np.abs(offsets @ box.axes.T) <= np.maximum(self.centre * box.size / 2, 0.5) + _TIE).all(-1)
         for spoke in () if box.extremes is None or not self.spoke_width else box.extremes - box.centre:
             along = (offsets @ spoke / (spoke @ spoke + _TIE)).clip(0, 1)
             sure |= np.linalg.norm(offsets - along[..., None] * spoke, axis=-1) <= self.spoke_width / 2 + _TIE
-        boxed = box.excess(points) <= _TIE
+        boxed = shape.tilted_box.excess(points) <= _TIE
         return boxed, sure & boxed
 
 
