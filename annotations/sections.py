@@ -1,8 +1,9 @@
 """Solids as a cross-section on each of their slices, which is how the networks and the search take them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import shapely
@@ -14,7 +15,8 @@ from boxnet.annotations.solid import Solid
 SERVED_KEYS = (*SOLID_KINDS, "diameters", "span", "axis")  # those of version 2 that ``with_sections`` resolves
 GRID = 41  # samples across a solid's box, on which its cross-sections are traced
 RING_POINTS = 16  # of a clicked cross-section, through which its solid is bent
-LEAST_DEPTH = 0.03  # in the units of ``Solid.field``: every slice of a solid holds at least this much of it
+SLIP = 0.05  # in the units of ``Solid.field``: a click that lies no deeper in a neighbour proves nothing
+LEAST_DEPTH = 0.03  # likewise: every slice of a solid holds at least this much of it
 
 
 class CrossSection(Shape):
@@ -22,15 +24,17 @@ class CrossSection(Shape):
 
     Attributes:
         ring: its outline.
-        doubt: of that outline, from 0 to 1.
+        doubt: of that outline, from 0 to 2. It is highest at the solid's ends, which may be pointed or flat.
         touches: those of the solid's extreme points in x and y that lie on this slice.
         normals: the outward normal at each of them.
+        bays: pairs of groups, one of them its own, of which the first gives way to the second where they overlap.
     """
 
     ring: Ring
     doubt: float
     touches: Points = ()
     normals: Points = ()
+    bays: tuple[tuple[int, int], ...] = ()
 
     @cached_property
     def own_box(self) -> TiltedBox:
@@ -66,20 +70,33 @@ def with_sections(annotation: Annotation, depth: int) -> Annotation:
     members = defaultdict[int, list[int]](list)
     for position, number in enumerate(annotation.instance_ids()):
         members[number].append(position)
-    shapes = list(annotation.objects)
+    shapes, solids = list(annotation.objects), list[tuple[Shape, Solid]]()
     for number, positions in members.items():
-        is_group = shapes[positions[0]].group is not None or is_solid(shapes[positions[0]])
-        parts = {n: shapes[n].replace(group=number) if is_group else shapes[n] for n in positions}
-        clicked = {n: _as_clicks(part) for n, part in parts.items() if not (part.kind in SOLID_KINDS or part.axis)}
-        entries, estimated = list(filter(is_solid, parts.values())), list[Shape]()
-        for entry in entries:  # of several solids, nothing says which one a cross-section belongs to
-            solid = _solid(entry, depth).through(_surface_points(parts.values() if len(entries) == 1 else ()))
-            estimated += _sections(solid, entry, {shape.slice for shape in clicked.values()})
-        spare = [*clicked.values(), *estimated][0]
+        if shapes[positions[0]].group is not None or is_solid(shapes[positions[0]]):
+            for n in positions:
+                shapes[n] = shapes[n].replace(group=number)
+        parts = [shapes[n] for n in positions]
+        entries = list(filter(is_solid, parts))  # of several, nothing says which one a cross-section belongs to
+        solids += [(e, _solid(e, depth).through(_surface_points(parts * (len(entries) == 1)))) for e in entries]
+    bays, estimated = _bays(solids), defaultdict[object, list[Shape]](list)
+    clicked = {n: _as_clicks(shape) for n, shape in enumerate(shapes) if not (shape.kind in SOLID_KINDS or shape.axis)}
+    for entry, solid in solids:
+        slices = {clicked[n].slice for n in members[int(entry.group or 0)] if n in clicked}
+        estimated[entry.group] += _sections(solid, entry, slices, [pair for pair in bays if entry.group in pair])
+    for number, positions in members.items():
+        own = estimated[number]
+        spare = [*(clicked[n] for n in positions if n in clicked), *own][0]
         for n in positions:
-            shapes[n] = clicked.get(n) or (estimated.pop(len(estimated) // 2) if estimated else spare)
-        shapes += estimated
+            shapes[n] = clicked.get(n) or (own.pop(len(own) // 2) if own else spare)
+        shapes += own
     return annotation.replace(objects=shapes)
+
+
+def _bays(solids: Sequence[tuple[Shape, Solid]]) -> list[tuple[Any, Any]]:
+    """Pairs of groups of which the first has a bay for the second: its solid holds the other's clicks more deeply."""
+    boxes = shapely.box(*np.reshape([(*solid.low[:2], *solid.high[:2]) for _, solid in solids], (-1, 4)).T)
+    pairs = [(solids[a], solids[b]) for a, b in shapely.STRtree(boxes).query(boxes).T if a != b]
+    return [(a.group, b.group) for (a, own), (b, other) in pairs if own.intrusion(other) > SLIP + other.intrusion(own)]
 
 
 def _as_clicks(shape: Shape) -> Shape:
@@ -119,7 +136,7 @@ def _surface_points(parts: Iterable[Shape]) -> np.ndarray:
     return np.concatenate(points)
 
 
-def _sections(solid: Solid, entry: Shape, clicked: set[int | None]) -> Iterator[CrossSection]:
+def _sections(solid: Solid, entry: Shape, clicked: set[int | None], bays: list[Any]) -> Iterator[CrossSection]:
     from skimage.measure import find_contours
 
     (left, top, _), (right, bottom, _) = solid.low.tolist(), solid.high.tolist()
@@ -136,9 +153,10 @@ def _sections(solid: Solid, entry: Shape, clicked: set[int | None]) -> Iterator[
             group=entry.group,
             slice=index,
             source=entry.source,
-            box=box,
+            box=tuple(box),
+            bays=tuple(bays),
             ring=ring.tolist(),
-            doubt=solid.field(np.insert(ring, 2, index, axis=1))[1].mean(),
+            doubt=solid.field(np.insert(ring, 2, index, axis=1))[1].mean() + solid.to_unit(np.full(3, index))[2] ** 4,
             touches=touches.tolist(),
             normals=normals.tolist(),
         )

@@ -76,6 +76,10 @@ class Solid:
         on_slice = np.flatnonzero(np.clip(np.round(sideways[:, 2]), self.slices[0], self.slices[-1]) == index)
         return sideways[on_slice, :2], NORMALS[on_slice, :2]
 
+    def intrusion(self, other: Solid) -> float:
+        """How deep the other's extreme points reach into this solid, in the units of ``field``; or else 0."""
+        return 0.0 if other.extremes is None else float(self.field(other.extremes)[0].max(initial=0))
+
     def to_unit(self, points: np.ndarray) -> np.ndarray:
         """Voxels to the frame in which the box spans -1 to 1 on every axis."""
         return (points - self.low) / (self.high - self.low) * 2 - 1

@@ -107,8 +107,8 @@ def _layers(cases: Sequence[Case], labels: Sequence[str]) -> list[list[int]]:
             within[shapes[inner].label, shapes[outer].label] += vote
     pairs = [(a, b) for a, b in within if within[a, b] >= NESTED * counts[a] and within[a, b] > within.get((b, a), 0)]
     depths = dict.fromkeys(counts, 0)
-    for inner, outer in pairs * len(pairs):
-        depths[inner] = max(depths[inner], depths[outer] + 1)
+    for held, holder in pairs * len(pairs):
+        depths[held] = max(depths[held], depths[holder] + 1)
     return [sorted(labels.index(name) + 1 for name in depths if depths[name] == n) for n in sorted({*depths.values()})]
 
 

@@ -85,7 +85,7 @@ class Crops(Dataset):
         repeats = np.sqrt(counts.max() / counts).round().astype(int)[kinds]
         # So is a clicked cross-section, until those are drawn as often as the solids' estimated ones.
         estimated = np.array([each for source in sources.values() for each in source.estimated])
-        repeats[~estimated] *= max(estimated.sum() // max((~estimated).sum(), 1), 1)
+        repeats[~estimated] *= max(int(estimated.sum()) // max(int((~estimated).sum()), 1), 1)
         self._objects = _numbered({n: source.centres for n, source in sources.items()}).repeat(repeats, 0)
         # Places on a coarse grid where something is known, so that unannotated space wastes no patch.
         step = self._step = max(round(self.patch / self.plan.zoom / 8), 1)

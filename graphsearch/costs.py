@@ -124,8 +124,9 @@ def region_odds(prior: Prior, points: np.ndarray, gaps: np.ndarray) -> tuple[np.
     if evidence is None:
         return np.zeros(points.shape[:-1]), np.zeros(points.shape[:-1])
     inside, core = np.moveaxis(sample(evidence, points), -1, 0)
-    if prior.is_estimate:
-        return inside.clip(-SURE, SURE), core
+    if prior.is_estimate:  # its box may hold much of its neighbours, and it has hardly a click on this slice
+        own = prior.scene.by_class.get(prior.shape.label)
+        return (inside if own is None else sample(own, points)).clip(-SURE, SURE), core
     if prior.shape.box is None and len(prior.points):  # a plain box has its points from these same odds
         errors = sample(evidence, prior.points)[:, 0].clip(-SURE, SURE)
         nearness = np.exp(-0.5 * (gaps / (CLICK_REACH * prior.box.diameter)) ** 2)

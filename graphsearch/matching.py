@@ -26,5 +26,4 @@ def best_overlap(prior: Prior, rings: Iterable[np.ndarray]) -> np.ndarray:
     """The ring that shares most with an object's outline, or that outline if none shares anything."""
     outline = prior.fill(prior.rings)
     shared = [((prior.fill([ring]) & outline).sum(), ring) for ring in rings]
-    most, best = max(shared, key=lambda pair: pair[0], default=(0, None))
-    return best if most else prior.rings[0]
+    return max([(0, prior.rings[0]), *shared], key=lambda pair: pair[0])[1]

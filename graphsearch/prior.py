@@ -22,7 +22,7 @@ MARGIN = 5  # samples round the box
 CLICK_ERRORS, CLICKED_SIZES = (0.2, 0.45), (6, 10)
 OUTLINE_ERROR = 0.06  # of the object's size, at REACH from the nearest click
 ELLIPSE_ERROR = 0.1  # likewise, for a plain box
-SOLID_ERROR = 0.1  # likewise, for a solid's cross-section where its doubt is 1
+SOLID_ERROR = 0.14  # likewise, for a solid's cross-section where its doubt is 1
 REACH = 0.35  # of the object's size
 TOUCH_ERROR = 0.05  # of the object's size, where the rough network stands in for a click
 SLIP = 1.0  # source pixels by which a click may lie within a neighbour's outline and prove nothing
@@ -157,17 +157,23 @@ def _open_bays(priors: Sequence[Prior]) -> None:
         inside = clicks[shapely.contains(outlines[host], clicks)]
         return float(shapely.distance(outlines[host].boundary, inside).max(initial=0))
 
+    def gives_way(host: int, guest: int) -> bool:
+        own, other, shared = priors[host].shape, priors[guest].shape, outlines[host].intersection(outlines[guest]).area
+        if priors[host].exact or (own.group is not None and str(own.group) == str(other.group)):
+            return False
+        if section := next((shape for shape in (own, other) if isinstance(shape, CrossSection)), None):
+            return (own.group, other.group) in section.bays and 2 * shared < outlines[host].area
+        if not own.clicks or 2 * shared > min(outlines[host].area, outlines[guest].area):
+            return False
+        return intrusion(guest, host) > SLIP * priors[host].scene.pixel + intrusion(host, guest)
+
     kept = list(outlines)
     for host, guest in shapely.STRtree(outlines).query(outlines, "overlaps").T.tolist():
-        prior, shared = priors[host], outlines[host].intersection(outlines[guest]).area
-        is_part = prior.shape.group is not None and str(prior.shape.group) == str(priors[guest].shape.group)
-        if not prior.shape.clicks or is_part or 2 * shared > min(outlines[host].area, outlines[guest].area):
-            continue
-        if intrusion(guest, host) > SLIP * prior.scene.pixel + intrusion(host, guest):
+        if gives_way(host, guest):
             rest = kept[host].difference(outlines[guest])
             if not rest.is_empty:
                 kept[host] = shapely.orient_polygons(max(shapely.get_parts(rest), key=shapely.area))
-                prior.rings = [shapely.get_coordinates(kept[host].exterior)[:-1]]
+                priors[host].rings = [shapely.get_coordinates(kept[host].exterior)[:-1]]
 
 
 def neighbours(objects: Sequence[Prior]) -> list[list[int]]:

@@ -1,6 +1,7 @@
 """The image that a search looks at."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,12 +21,14 @@ class Scene:
         typical: the median size of the set's objects, in this picture's pixels.
         pixel: the size of a source pixel, where this picture was reduced from the one that was clicked.
         evidence: (rows, columns, 2), the log-odds of lying in an object and in its core. None before there is any.
+        by_class: for some labels, (rows, columns) of the log-odds of lying in an object of that class.
     """
 
     image: np.ndarray
     typical: float
     pixel: float = 1.0
     evidence: np.ndarray | None = None
+    by_class: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def size(self) -> np.ndarray:

@@ -26,7 +26,7 @@ def object_tables(annotation: Annotation, boundaries: Sequence[Boundary], plan: 
     own = np.array([boundary.confidence for boundary in boundaries])
     np.minimum.at(confidence, ids, own)
     for number in solid_ids(annotation):
-        areas = [shapely.Polygon(boundaries[n].rings[0]).area + 1 for n in np.flatnonzero(ids == number)]
+        areas = [shapely.Polygon(boundaries[n].rings[0]).area + 1 for n in np.flatnonzero(ids == number).tolist()]
         confidence[number] = np.average(own[ids == number], weights=areas)
     by_slice, votes = defaultdict(list), defaultdict[int, list[int]](list)
     for position, shape in enumerate(shapes):

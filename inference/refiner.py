@@ -14,7 +14,7 @@ from scipy.special import expit, logit, softmax
 
 from boxnet.annotations import Annotation, Shape, class_order
 from boxnet.annotations.linking import link_slices
-from boxnet.annotations.sections import with_sections
+from boxnet.annotations.sections import CrossSection, with_sections
 from boxnet.channels import Prediction, layer_channels
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.planes import Plane, cut_planes, make_plane
@@ -143,7 +143,11 @@ class Refiner:
             self._refine, plane.layers(view.plan), self.predictions(view, pixels), strict=True
         ):
             logits = None if seen is None else np.stack([seen.object.T, seen.core.T])
-            found = refine(pixels.T, layer.annotation, logits, pixel=plane.window.pixel, only=layer.owned)
+            solids = {shape.label for shape in layer.annotation.objects if isinstance(shape, CrossSection)}
+            by_class = {label: _class_odds(seen, view.plan, label).T for label in solids} if seen else {}
+            found = refine(
+                pixels.T, layer.annotation, logits, pixel=plane.window.pixel, only=layer.owned, by_class=by_class
+            )
             yield Searched(layer, seen, found)
 
     def _odds(self, view: View, boundaries: Sequence[Boundary]) -> Odds:
@@ -156,9 +160,8 @@ class Refiner:
             return self.predictions(view, self._pixels(view, replace(window, index=index)))
 
         def odds(index: int, label: str, points: np.ndarray) -> np.ndarray:
-            layer, seen = plan.layers[plan.layer(label)], seen_on(index)[plan.layer(label)]
-            chance = expit(seen.object) * softmax(seen.classes, 0)[layer.index(plan.number(label))]
-            return sample(logit(chance.clip(1e-4, 1 - 1e-4)), window.inward(points), cv2.BORDER_REPLICATE)
+            seen = _class_odds(seen_on(index)[plan.layer(label)], plan, label)
+            return sample(seen, window.inward(points), cv2.BORDER_REPLICATE)
 
         return odds
 
@@ -193,6 +196,14 @@ class Outliner(Refiner):
             plan=plan, search=search, preprocessing=model.preprocessing, evidence=model.evidence, locator=locator
         )
         load_itk()
+
+
+def _class_odds(seen: Prediction, plan: Plan, label: str) -> np.ndarray:
+    """The log-odds that each pixel lies in an object of one class; of any class, if the plan lacks that one."""
+    chance = expit(seen.object)
+    if label in plan.labels:
+        chance = chance * softmax(seen.classes, 0)[plan.layers[plan.layer(label)].index(plan.number(label))]
+    return logit(chance.clip(1e-4, 1 - 1e-4))
 
 
 def _stacks(annotation: Annotation, positions: Iterable[int]) -> list[list[int]]:

@@ -28,18 +28,27 @@ class Refine(Transform):
         self.search, self.typical = search or GraphSearch(cost=LearnedCost()), typical
 
     def __call__(  # type: ignore[override]
-        self, image: Any, annotation: Annotation, logits: Any, *, pixel: float = 1.0, only: Sequence[int] | None = None
+        self,
+        image: Any,
+        annotation: Annotation,
+        logits: Any,
+        *,
+        pixel: float = 1.0,
+        only: Sequence[int] | None = None,
+        by_class: Mapping[str, Any] | None = None,
     ) -> list[Boundary]:
         """The boundaries of all objects, or of those at the positions ``only``. ``logits`` may be None.
 
-        ``pixel`` is the size of a clicked pixel, if the image has been resampled since.
+        ``pixel`` is the size of a clicked pixel, if the image has been resampled since. ``by_class`` gives the
+        log-odds of some labels as (x, y), which keep a solid out of its neighbours.
         """
         picture_size(image, annotation)
         pixels, evidence = np.ascontiguousarray(convert_to_numpy(image).T, np.float32), None
         if logits is not None:
             odds = convert_to_numpy(logits)
             evidence = np.dstack([odds[0].T, odds[min(1, len(odds) - 1)].T]).astype(np.float32, order="C")
-        scene = Scene(pixels, self.typical or typical_size(annotation), pixel, evidence)
+        classes = {label: np.ascontiguousarray(odds.T, np.float32) for label, odds in (by_class or {}).items()}
+        scene = Scene(pixels, self.typical or typical_size(annotation), pixel, evidence, classes)
         return self.search(scene, annotation.objects, only)
 
 

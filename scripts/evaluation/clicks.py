@@ -147,7 +147,7 @@ def _judge_solids(
     for n, window in enumerate(scipy.ndimage.find_objects(ids), 1):
         if window and n not in best:
             centre = [(along.start + along.stop - 1) / 2 for along in window[::-1]]
-            entry = review(None, centre, sizes[n], "predicted, but not clicked")
+            entry = review(None, centre, float(sizes[n]), "predicted, but not clicked")
             verdicts.append(_Verdict("predicted", names[n], float(sizes[n]), review=entry))
     return verdicts, ids[:0]
 

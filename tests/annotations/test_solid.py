@@ -11,6 +11,8 @@ from boxnet.annotations.sections import CrossSection, with_sections
 from boxnet.annotations.simulation import simulate_clicks
 from boxnet.annotations.solid import Solid
 from boxnet.errors import BoxNetError
+from boxnet.graphsearch import Scene
+from boxnet.graphsearch.prior import make_priors
 from boxnet.imaging import Instances
 
 SHAPE = (24, 48, 56)
@@ -115,3 +117,14 @@ def test_a_simulated_cross_section_is_one_of_the_larger_ones():
     assert len(chosen) > 3 and all(3 * truth[index].sum() >= truth[12].sum() for index in chosen)
     with pytest.raises(BoxNetError, match="2D"):
         simulated(truth[12:13], kind="solid")
+
+
+def test_a_solid_that_bends_round_another_gives_way_to_it():
+    ball = ellipsoid((14, 14, 14))
+    ids = np.where(ball, 1, 2 * np.roll(ellipsoid((16, 20, 16)), -9, axis=2))
+    clicks = simulate_clicks(Instances(ids, np.array([0, 1, 1]), np.ones(3)), ["a"], kind="solid")
+    shapes = list(with_sections(clicks, SHAPE[0]).objects_on(12).values())
+    priors = make_priors(shapes, Scene(np.empty((*SHAPE[1:], 0)), 30))
+    before, after = (fill(rings, SHAPE[1:]) for rings in (shapes[1].outline(), priors[1].rings))
+    assert (after & ball[12]).sum() < 0.2 * (before & ball[12]).sum()
+    assert np.array_equal(priors[0].rings[0], shapes[0].outline()[0])
