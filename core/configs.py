@@ -65,7 +65,7 @@ class Config:
         folder = Path(str(self._content.get("bundle_root") or BUNDLE)) / "configs"
         own = {key: value for key, value in self._content.items() if key not in ("config", "initialize", "run")}
         own["+imports"] = [line for line in own.pop("imports") if line not in shipped(name)["imports"]]
-        resolve(parse([folder / f"{name}.yaml"], own), "run")
+        run([folder / f"{name}.yaml"], own)
 
     def _alone(self, id: str) -> Any:
         value = self._parser[id]
@@ -163,6 +163,13 @@ def parse(files: Sequence[Path], overrides: Mapping[str, Any]) -> Parser:
             raise BoxNetError(f"{files[0].name} has no setting {key!r}") from None
     resolve(parser, "initialize")
     return parser
+
+
+def run(files: Sequence[Path], overrides: Mapping[str, Any]) -> None:
+    """``parse``, and run. Stages are built first, so that a fault in their settings is told from one in the run."""
+    parser = parse(files, overrides)
+    for id in (*(stage for stage in TRAINING if stage in parser.get()), "run"):
+        resolve(parser, id)
 
 
 def _read(path: Path) -> dict[str, Any]:

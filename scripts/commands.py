@@ -100,6 +100,6 @@ def _train(
 
 
 def _run(files: Sequence[Path], settings: Mapping[str, Any]) -> None:
-    from boxnet.configs import parse, resolve
+    from boxnet.configs import run
 
-    resolve(parse(files, settings), "run")
+    run(files, settings)

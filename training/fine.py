@@ -42,7 +42,13 @@ class FineStage(NetworkStage):
 
     def _label_sources(self, case: Case) -> Callable[[Plane], tuple[list[Boundary]]]:
         found = read_boundaries(self.folder, case.stem)
-        return lambda plane: ([found[position].moved(plane.window.inward) for position in plane.positions],)
+
+        def boundaries(plane: Plane) -> tuple[list[Boundary]]:
+            """In its layer, a polygon has no holes for the objects that lie on top of it."""
+            pairs = zip(plane.annotation.objects, plane.positions, strict=True)
+            return ([Boundary.outline(s) if s.polygon else found[n].moved(plane.window.inward) for s, n in pairs],)
+
+        return boundaries
 
     def _start(self) -> None:
         rough, fine = (read_record(self.folder.work(stage) / "parts.json") for stage in ("rough", "fine"))

@@ -198,5 +198,5 @@ fine:
   parts: $@config.parts('preprocessing', 'network_def', 'inferer', 'postprocessing')
   settings: $@config.settings_of('fine')
 
-initialize: ["@config", "$torch.manual_seed(@seed)", "@rough", "@refine", "@fine"]
+initialize: ["@config", "$torch.manual_seed(@seed)"]
 run: ["$boxnet.scripts.run_stages([@rough, @refine, @fine], @stages)"]

@@ -51,10 +51,10 @@ def torchrun(folder, config, settings):
 
 def assert_masks_are_shared_out_and_written_once(ranks, out):
     files = [[Path(name) for name in rank["file"] if Path(name).is_relative_to(out)] for rank in ranks]
-    assert [sum(path.parent.name == "masks" for path in own) for own in files] == [3, 3]
+    assert [sum(path.parent == out / "masks" for path in own) for own in files] == [3, 3]
     assert not set(files[0]) & set(files[1])
     rewritten = {path.name for path, count in Counter(files[0] + files[1]).items() if count > 1}
-    assert rewritten <= {"progress.json", "stamp.json", "report.html", "review.json"}  # as stages begin and end
+    assert rewritten <= {"progress.json", "stamp.json", "report.html", "report.json", "review.json"}  # stage by stage
     assert len({row.split(",")[0] for row in (out / "objects.csv").read_text().splitlines()[1:]}) == 6
 
 

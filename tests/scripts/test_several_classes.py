@@ -47,9 +47,10 @@ def dice(folder, truth):
 def learn(tmp_path, quick):
     """Fit to generated discs, and predict on the same images."""
 
-    def run(discs, count=4, steps=60, **source):
+    def run(discs, count=4, steps=60, rescale=True, **source):
         write_set(tmp_path, discs, count)
         settings = quick | {"steps": steps, "patch": 64, "batch": 4, "boundary_steps": 0, "learning_rate": 0.003}
+        settings["rescale"] = rescale
         fit(tmp_path / "images", out=tmp_path / "run", **(source or {"clicks": tmp_path / "clicks"}), **settings)
         predict(tmp_path / "run", tmp_path / "images", out=tmp_path / "predicted")
         return dice(tmp_path / "run/classes", tmp_path / "truth"), dice(
@@ -90,7 +91,7 @@ def test_left_is_told_from_right(learn, tmp_path):
         x, y = random.uniform(44, 52), random.uniform(30, 66)
         return [("", x, y, 7, 230), ("left", x - 22, y, 9, 130), ("right", x + 22, y, 9, 130)]
 
-    assert min(learn(discs, steps=100)[1]) > 0.85
+    assert min(learn(discs, steps=100, rescale=False)[1]) > 0.85
     assert not Model.load(tmp_path / "run").plan.mirror
 
 

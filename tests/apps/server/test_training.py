@@ -74,6 +74,7 @@ def test_click_submit_train_and_segment_a_new_image(tmp_path, running, six, pict
         }
         offered = [client.next_sample("least-sure", {})["id"] for _ in doubts]
         assert offered == sorted(doubts, key=doubts.get, reverse=True)
+        mask, _ = server.slicer("segmentation", "unseen")  # Next Sample has opened it afresh
         server.submit("unseen", sitk.GetArrayFromImage(mask), ["gland", "artery"])
         assert {shape.source for shape in server.stored("unseen").objects} == {"model"}
 
