@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from boxnet.datasets.orientation import Turned, plane_matrix, turn_to
 from boxnet.datasets.plan import Plan
-from boxnet.datasets.view import View
+from boxnet.datasets.view import View, Window
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Reorientation, open_image
 
@@ -62,3 +62,9 @@ def test_every_way_of_storing_a_volume_turns_back(tmp_path, spacing):
             start = np.argwhere(image.read()[..., 0] == VOXELS[3, 3, 2])[0]
             x, y = (plane_matrix(turn) @ (2, 1)).astype(int)
             assert image.read()[start[0], start[1] + y, start[2] + x, 0] == VOXELS[5, 4, 2]
+
+
+def test_a_resampled_window_has_the_same_edges():
+    window = Window(left=10, top=20, width=40, height=30, index=0, size=(10, 15))
+    inner, outer = np.array([[-0.5, -0.5], [9.5, 14.5]]), np.array([[9.5, 19.5], [49.5, 49.5]])
+    assert window.outward(inner) == pytest.approx(outer) and window.inward(outer) == pytest.approx(inner)
