@@ -188,6 +188,9 @@ class Shape(_OnSlice):
             raise ValueError("'spine': needs two or more different points")
         if any(len(set(ends)) < 2 for ends in batched(self.diameters or (), 2, strict=True)):
             raise ValueError("'diameters': the two ends of a diameter coincide")
+        ends = np.array(self.diameters or ())
+        if len(ends) == 4 and np.linalg.matrix_rank(ends - ends[0], 1e-3) < 2:
+            raise ValueError("'diameters': both lie on one line, so they give no area")
         solid = self.extremes or self.corners
         if solid and self.slice is not None:
             raise ValueError(f"{self.kind!r}: a solid has no 'slice'; give its cross-sections entries of their own")

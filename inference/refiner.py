@@ -91,7 +91,11 @@ class Refiner:
     def boundaries(
         self, image: Image, annotation: Annotation, watch: Callable[[Searched], object] | None = None
     ) -> list[Boundary]:
-        """The boundary of each shape, in the image's coordinates. ``watch`` is shown each layer of each plane."""
+        """The boundary of each shape of ``with_sections``, in the image's coordinates.
+
+        ``watch`` is shown each layer of each plane.
+        """
+        annotation = with_sections(annotation, image.depth)
         found = [Boundary.outline(shape) for shape in annotation.objects]
         if self.plan and self.search:
             view, rings = View(image, self.plan), {}

@@ -149,6 +149,7 @@ def test_each_key_that_cannot_be_used_is_refused_once_at_its_first_place(save):
     ("entry", "cause"),
     [
         ({"extremes": EXTREMES[:5]}, "'extremes': has 5 points, not 6"),
+        ({"slice": 1, "diameters": [[0, 0], [4, 0], [1, 0], [3, 0]]}, "'diameters': both lie on one line"),
         ({"extremes": []}, "'extremes': has 0 points, not 6"),
         ({"extremes": [*EXTREMES[:5], [5, 5]]}, "'extremes': point 6 should be [x, y, slice]"),
         ({"extremes": EXTREMES, "slice": 3}, "'extremes': a solid has no 'slice'"),

@@ -1,5 +1,7 @@
 """From clicks to masks with no network: objects within others, stretched pixels, and unclicked slices."""
 
+import json
+
 import nibabel
 import numpy as np
 import PIL.Image
@@ -7,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boxnet.annotations import Annotation, Shape, TiltedBox, fill
+from boxnet.annotations import Annotation, Shape, TiltedBox, fill, read_clicks
 from boxnet.annotations.simulation import simulate_clicks
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.planes import cut_planes
 from boxnet.datasets.view import View
+from boxnet.errors import BoxNetError
 from boxnet.graphsearch import GraphSearch, LearnedCost
 from boxnet.imaging import Instances, open_image
 from boxnet.inference.refiner import Refiner
@@ -129,3 +132,31 @@ def test_the_network_decides_where_an_object_ends(volume, last, wanted):
     refiner = Refiner(plan=Plan(labels=["a"], colours=1), search=GraphSearch(cost=LearnedCost()), evidence=evidence)
     ids = refiner.masks(image, Annotation(slices=[6, 10, 14], objects=[disc("a", 32, 32, 10, slice=10)])).ids
     assert ids[10:14, 32, 32].tolist() == wanted
+
+
+POINT = st.tuples(st.integers(-8, 38), st.integers(-8, 28), st.sampled_from([-1, -0.5, 0, 1, 2.5, 3, 3.5, 4]))
+FLAT = POINT.map(lambda point: point[:2])
+ENTRY = st.one_of(
+    st.fixed_dictionaries({"extremes": st.lists(POINT, min_size=6, max_size=6)}),
+    st.fixed_dictionaries({"corners": st.lists(POINT, min_size=2, max_size=2)}),
+    st.fixed_dictionaries({"slice": st.just(1), "diameters": st.tuples(FLAT, FLAT), "span": st.just([1, 2])}),
+    st.fixed_dictionaries({"slice": st.just(2), "diameters": st.tuples(FLAT, FLAT, FLAT, FLAT)}),
+    st.fixed_dictionaries({"slice": st.integers(0, 3), "clicks": st.tuples(FLAT, FLAT, FLAT, FLAT)}),
+    st.just({"slice": 9, "axis": "x", "box": [[2, 0], [12, 0], [12, 3], [2, 3]]}),
+)
+
+
+@given(entries=st.lists(st.tuples(ENTRY, st.sampled_from([None, 1, "a"])), min_size=1, max_size=3))
+def test_any_solids_give_masks_or_are_refused_in_a_line(tmp_path, entries):
+    nibabel.save(nibabel.Nifti1Image(np.zeros((30, 20, 4), np.uint8), np.eye(4)), tmp_path / "a.nii")
+    objects = [entry | ({} if group is None else {"group": group}) for entry, group in entries]
+    (tmp_path / "a.json").write_text(json.dumps({"version": 2, "objects": objects}))
+    image = open_image(tmp_path / "a.nii")
+    try:
+        annotation = read_clicks(tmp_path / "a.json", image.size, image.depth)
+    except BoxNetError as error:
+        assert "a.json: object" in str(error)
+        return
+    refiner = Refiner(plan=Plan(labels=["object"], colours=1), search=GraphSearch(cost=LearnedCost()))
+    found = refiner.masks(image, annotation)
+    assert found.ids.any() and len(found.classes) <= len(entries) + 1
