@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from boxnet.annotations import Annotation, Shape, class_order
+from boxnet.annotations import Annotation, Shape, class_order, fill
 from boxnet.annotations.linking import link_slices
 from boxnet.annotations.sections import CrossSection, with_sections
 from boxnet.channels import Prediction, layer_channels
@@ -147,8 +147,7 @@ class Refiner:
             self._refine, plane.layers(view.plan), self.predictions(view, pixels), strict=True
         ):
             logits = None if seen is None else np.stack([seen.object.T, seen.core.T])
-            solids = {shape.label for shape in layer.annotation.objects if isinstance(shape, CrossSection)}
-            by_class = {label: _class_odds(seen, view.plan, label).T for label in solids} if seen else {}
+            by_class = _solids_odds(seen, view.plan, layer.annotation.objects) if seen else {}
             found = refine(
                 pixels.T, layer.annotation, logits, pixel=plane.window.pixel, only=layer.owned, by_class=by_class
             )
@@ -203,11 +202,23 @@ class Outliner(Refiner):
 
 
 def _class_odds(seen: Prediction, plan: Plan, label: str) -> np.ndarray:
-    """The log-odds that each pixel lies in an object of one class; of any class, if the plan lacks that one."""
-    chance = expit(seen.object)
-    if label in plan.labels:
-        chance = chance * softmax(seen.classes, 0)[plan.layers[plan.layer(label)].index(plan.number(label))]
+    """The log-odds that each pixel lies in an object of one class."""
+    chance = expit(seen.object) * softmax(seen.classes, 0)[plan.layers[plan.layer(label)].index(plan.number(label))]
     return logit(chance.clip(1e-4, 1 - 1e-4))
+
+
+def _solids_odds(seen: Prediction, plan: Plan, shapes: Sequence[Shape]) -> dict[str, np.ndarray]:
+    """``_class_odds`` of the solids among one layer's shapes, as (x, y). No class competes outside its own boxes."""
+    solids = {shape.label for shape in shapes if isinstance(shape, CrossSection) and shape.label in plan.labels}
+    if not solids:
+        return {}
+    labels = [plan.labels[number - 1] for number in plan.layers[plan.layer(min(solids))]]
+    boxed = np.zeros(seen.classes.shape, bool)
+    for shape in (shape for shape in shapes if shape.label in labels):
+        boxed[labels.index(shape.label)] |= fill([shape.tilted_box.corners], seen.object.shape)
+    possible = seen._replace(classes=np.where(boxed, seen.classes, -1e4))
+    own = {label: boxed[labels.index(label)] for label in solids}
+    return {label: np.where(box, _class_odds(possible, plan, label), seen.object).T for label, box in own.items()}
 
 
 def _stacks(annotation: Annotation, positions: Iterable[int]) -> list[list[int]]:
