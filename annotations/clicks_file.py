@@ -232,7 +232,10 @@ def shape_misfits(shape: Shape, size: tuple[int, int], depth: int = 1) -> Iterat
     if shape.mask and (np.add(shape.mask.origin, shape.mask.size[::-1]) > extent).any():
         yield f"'mask': its window reaches beyond the image of {extent[0]}×{extent[1]} pixels"
     for key, points in shape.point_lists.items():
-        if cause := _points_misfit(np.array(points), extent, is_area=key in ("box", "polygon", "corners")):
+        cause = _points_misfit(np.array(points), extent, is_area=key in ("box", "polygon", "corners"))
+        if not cause and key in ("extremes", "diameters"):  # these are not moved onto the image, so must reach it
+            cause = _points_misfit(np.array(points), extent, is_area=True)
+        if cause:
             yield cause if key in PLANAR_KINDS else f"{key!r}: {cause}"
             return
     try:

@@ -5,8 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
 # Outward normals of the box's six faces: lowest and highest x, then y, then slice.
 NORMALS = np.kron(np.eye(3), [[-1.0], [1.0]])
@@ -45,6 +43,8 @@ class Solid:
     @classmethod
     def from_extremes(cls, extremes: ArrayLike, depth: int) -> Solid:
         """The solid of six extreme points, in any order."""
+        from scipy.optimize import linear_sum_assignment  # late, as is all of SciPy: `check` has no need of it
+
         points = np.asarray(extremes, float)
         points = points[np.lexsort(points.T)]  # so that ties never depend on the order of clicking
         box = cls.from_corners(points, depth)
@@ -126,5 +126,7 @@ class Solid:
 
 def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Matérn's, of smoothness 3/2."""
+    from scipy.spatial.distance import cdist
+
     distance = np.sqrt(3) * cdist(first, second) / REACH
     return (1 + distance) * np.exp(-distance)

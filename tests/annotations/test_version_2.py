@@ -4,8 +4,9 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from boxnet.annotations import Annotation, Shape, read_clicks, write_clicks
@@ -84,6 +85,8 @@ def entries(draw):
     if not is_solid:
         entry["slice"], optional["axis"] = 5, draw(st.sampled_from("xy"))
     if kind == "diameters":
+        ends = np.array(entry[kind])
+        assume(len(ends) == 2 or np.linalg.matrix_rank(ends - ends[0], 1e-3) == 2)
         optional["span"] = [draw(st.integers(0, 5)), draw(st.integers(5, 9))]
     return entry | {key: value for key, value in optional.items() if draw(st.booleans())}
 

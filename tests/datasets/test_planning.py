@@ -56,7 +56,7 @@ def test_classes_with_sides_are_not_mirrored(plan_of, discs, mirror, upright):
     plan = plan_of(lambda _: discs)
     assert (plan.mirror, plan.upright) == (mirror, upright)
     ramp = np.mgrid[:200, :200][::-1].transpose(1, 2, 0).astype(np.float32)
-    crops, source = Crops(plan=plan, patch=32, batch=64), Source(np.array([[100.0, 100]]), ["a"], np.eye(2))
+    crops, source = Crops(plan=plan, patch=32, batch=64), Source(np.array([[100.0, 100]]), ["a"], np.eye(2), [False])
     crops.prepare([ramp], [pack(*np.ones((3, 200, 200)))], {0: source})
     images, targets = crops[0]
     whole = images[targets[:, 0].flatten(1).min(1).values > 0]
