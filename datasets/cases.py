@@ -3,17 +3,18 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from boxnet.annotations import Annotation, Shape, class_order, find_clicks
-from boxnet.annotations.clicks import label_key
+from boxnet.annotations.clicks import label_key, numbered_label, tidy_label
 from boxnet.annotations.clicks_file import examine_clicks
 from boxnet.annotations.raster import bounds
 from boxnet.annotations.sections import with_sections
+from boxnet.datasets.mask_labels import relabelled, shared_labels
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Channels, Image, MaskKind, MaskSet, axis_codes, find_images, find_masks, open_image, pair
 from boxnet.imaging.geometry import Spacing
@@ -39,6 +40,7 @@ class Case:
         chosen_channels: those that were asked for, by name or number; empty for all.
         channel_names: of the channels that are read, where the file states them.
         is_colour: whether they are the red, green and blue of a picture.
+        class_numbers: the number and label of each class in its mask, if it has a mask of classes.
     """
 
     stem: str
@@ -53,6 +55,7 @@ class Case:
     chosen_channels: tuple[str | int, ...] = ()
     channel_names: tuple[str, ...] = ()
     is_colour: bool = False
+    class_numbers: tuple[tuple[int, str], ...] = ()
 
     def open(self) -> Image:
         """The image."""
@@ -63,6 +66,23 @@ class _Layout(NamedTuple):
     channels: int
     is_colour: bool
     names: tuple[str, ...]
+
+
+@dataclass
+class _Loaded:
+    """What one image and its annotation came to. It has a ``case`` if it has no ``problems``."""
+
+    path: Path
+    clicks: Path | None
+    mask: Path | None
+    problems: list[str] = field(default_factory=list)
+    layout: _Layout | None = None
+    clicked: Annotation | None = None
+    shapes: Mapping[int, Shape] = field(default_factory=dict)
+    traced: Annotation | None = None
+    kind: str = ""
+    numbers: Mapping[str, int | None] = field(default_factory=dict)
+    case: Case | None = None
 
 
 def file_digest(path: Path) -> str:
@@ -92,60 +112,60 @@ def load_cases(
     spacing: Sequence[float] | None = None,
     channels: Channels = (),
 ) -> list[Case]:
-    """Every annotated image, by stem. Raises ``BoxNetError`` with a line for every problem.
+    """Every image that has clicks or a mask, by stem. Raises ``BoxNetError`` with a line for every problem.
 
-    A mask becomes polygons, which every later stage uses exactly. ``channels`` chooses some of each image's.
+    A mask becomes polygons, which every later stage uses exactly. Where an image has both, its clicks add only the
+    classes that no mask holds. ``channels`` chooses some of each image's.
     """
-    if (clicks is None) == (masks is None):
-        raise BoxNetError("give either a folder of clicks or a folder of masks")
-    pictures = find_images(images)
-    if masks:
-        pictures = {stem: pictures[stem] for stem in images_among(pictures)}
-    files = find_clicks(clicks) if clicks else find_masks(masks or Path())
-    if not files:
+    if clicks is None and masks is None:
+        raise BoxNetError("give a folder of clicks, a folder of masks, or both")
+    pictures = _pictures(images, masks)
+    clicks_files, mask_files = find_clicks(clicks) if clicks else {}, find_masks(masks) if masks else {}
+    if clicks and not clicks_files:
         raise BoxNetError(f"{clicks}: holds no clicks files (<image stem>.json)")
-    partners, reader = pair(files, pictures), MaskSet(files.values(), mask_kind) if masks else None
-    kinds: set[str] = set()
-    layouts: dict[Path, _Layout] = {}
-    shapes: dict[Path, Mapping[int, Shape]] = {}
+    if clicks and masks and not mask_kind and MaskSet(mask_files.values()).are_named_classes:
+        mask_kind = "classes"
+    reader = MaskSet(mask_files.values(), mask_kind)
+    clicks_of, masks_of = (_by_image(files, pictures) for files in (clicks_files, mask_files))
+    problems = []
+    if images.is_dir():  # one image, given with a whole folder of clicks, means that image
+        paired = {*clicks_of.values(), *masks_of.values()}
+        strays = [(stem, path) for stem, path in (*clicks_files.items(), *mask_files.items()) if path not in paired]
+        for stem, path in strays:
+            problems.append(f"{path}: {_no_image(images, stem, pictures)}")
+            problems += examine_clicks(path).problems if path in clicks_files.values() else []
 
-    def load(stem: str) -> Case | str:
-        path, image, annotation, problems = files[stem], None, None, []
-        try:
-            if stem not in partners:
-                raise BoxNetError(f"{path}: {_no_image(images, stem, pictures)}")
-            image = open_image(pictures[partners[stem]], spacing, channels)
-            layouts[image.path] = _Layout(image.channels, image.is_colour, image.channel_names)
-            if not image.is_slide:
-                image.read()  # finds a file that is cut short
-            if reader:
-                annotation, kind = _traced(reader, path, image)
-                shapes[path] = dict(enumerate(annotation.objects, 1))
-                kinds.add(kind)
-        except BoxNetError as error:
-            problems.append(str(error))
-        if clicks:
-            examined = examine_clicks(path, image.size, image.depth) if image else examine_clicks(path)
-            annotation, shapes[path] = examined.annotation, examined.shapes
-            problems += examined.problems
-        return _case(image, annotation, channels) if image and annotation and not problems else "\n".join(problems)
+    def load(stem: str) -> _Loaded:
+        return _load(pictures[stem], clicks_of.get(stem), masks_of.get(stem), reader, spacing, channels)
 
-    # One image, given with a whole folder of clicks, means that image.
-    stems = [stem for stem in files if stem in partners or images.is_dir()]
-    stems.sort(key=lambda stem: partners.get(stem, stem))
+    stems = sorted(clicks_of.keys() | masks_of.keys())
     loaded = list(track(in_threads(load, stems), "Checking", len(stems)))
-    cases = [item for item in loaded if isinstance(item, Case)]
-    problems = list(dict.fromkeys(item for item in loaded if isinstance(item, str)))
-    problems += [*_label_conflicts(shapes, masks=bool(masks)), *_channel_conflicts(layouts)]
-    if not problems and not any(case.annotation.objects for case in cases):
+    problems += [problem for each in loaded for problem in each.problems]
+    problems += _label_conflicts({path: each.shapes for each in loaded if (path := each.clicks)}, masks=False)
+    traced = {each.mask: dict(enumerate(each.traced.objects, 1)) for each in loaded if each.mask and each.traced}
+    problems += _label_conflicts(traced, masks=True)
+    problems += _channel_conflicts({each.path: each.layout for each in loaded if each.layout})
+    if not problems and not any(each.shapes or (each.traced and each.traced.objects) for each in loaded):
         problems.append(f"{clicks or masks}: marks no object in any image of {images}")
     if problems:
-        raise BoxNetError("\n".join(problems))
-    if kinds:
+        raise BoxNetError("\n".join(dict.fromkeys(problems)))
+    if kinds := {each.kind for each in loaded if each.kind}:
         say(f"Masks were read as {' and '.join(sorted(kinds))}.")
-    if left_out := sorted(set(pictures) - set(partners.values())):
-        say(f"{len(left_out)} of {len(pictures)} images are not annotated and are left out: {some(left_out)}.")
-    return cases
+    if left_out := sorted(pictures.keys() - set(stems)):
+        say(f"{len(left_out)} of {len(pictures)} images are not annotated: {some(left_out)}.")
+    cases = [each.case for each in loaded if each.case]
+    return _with_shared_labels(loaded, masks, reader) if clicks and masks else cases
+
+
+def unlabelled_images(images: Path, cases: Sequence[Case], *, masks: Path | None = None) -> dict[str, Path]:
+    """The images that ``load_cases`` left out because they have neither clicks nor a mask, by stem. None is checked."""
+    annotated = {case.stem for case in cases}
+    return {stem: path for stem, path in _pictures(images, masks).items() if stem not in annotated}
+
+
+def class_numbers(cases: Sequence[Case]) -> dict[int, str]:
+    """The label of each class number that masks have fixed."""
+    return {number: label for case in cases for number, label in case.class_numbers}
 
 
 def class_names(cases: Sequence[Case]) -> list[str]:
@@ -176,13 +196,74 @@ def _no_image(images: Path, stem: str, pictures: Mapping[str, Path]) -> str:
     return f"{images} has no image with the stem {stem!r}"
 
 
-def _case(image: Image, annotation: Annotation, channels: Channels) -> Case:
+def _pictures(images: Path, masks: Path | None) -> dict[str, Path]:
+    """The images, less any masks that share their folder."""
+    pictures = find_images(images)
+    return {stem: pictures[stem] for stem in images_among(pictures)} if masks else pictures
+
+
+def _by_image(files: Mapping[str, Path], pictures: Mapping[str, Path]) -> dict[str, Path]:
+    return {partner: files[stem] for stem, partner in pair(files, pictures).items()}
+
+
+def _load(
+    path: Path,
+    clicks: Path | None,
+    mask: Path | None,
+    masks: MaskSet,
+    spacing: Sequence[float] | None,
+    channels: Channels,
+) -> _Loaded:
+    loaded, image = _Loaded(path, clicks, mask), None
+    try:
+        image = open_image(path, spacing, channels)
+        loaded.layout = _Layout(image.channels, image.is_colour, image.channel_names)
+        if not image.is_slide:
+            image.read()  # finds a file that is cut short
+        if mask:
+            loaded.traced, loaded.kind, loaded.numbers = _traced(masks, mask, image)
+    except BoxNetError as error:
+        loaded.problems.append(str(error))
+    if clicks:
+        examined = examine_clicks(clicks, image.size, image.depth) if image else examine_clicks(clicks)
+        loaded.clicked, loaded.shapes = examined.annotation, examined.shapes
+        loaded.problems += examined.problems
+    if image and not loaded.problems and (annotation := loaded.traced or loaded.clicked):
+        loaded.case = _case(image, annotation, channels, loaded.numbers)
+    return loaded
+
+
+def _with_shared_labels(loaded: Sequence[_Loaded], folder: Path, masks: MaskSet) -> list[Case]:
+    """The cases, with the masks' classes under the labels that the clicks give them."""
+    numbers = {label: number for each in loaded for label, number in each.numbers.items()}
+    clicked = {shape.label for each in loaded for shape in each.shapes.values()}
+    labels = shared_labels(folder, numbers, masks.class_names, clicked) if clicked else {own: own for own in numbers}
+    if clicked and labels:
+        listed = sorted((numbers[own] or 0, label) for own, label in labels.items())
+        say(f"In the masks, {some([f'{number or "every object"} is {label}' for number, label in listed])}.")
+    if labels and (missing := class_order(clicked - set(labels.values()))):
+        say(f"No mask holds {some(missing)}. In an image with a mask, that is background unless it is clicked.")
+    if both := [each.case.stem for each in loaded if each.case and each.mask and each.clicks]:
+        say(f"{len(both)} images have a mask and clicks; the mask is used for the classes of masks: {some(both)}.")
+
+    def shared(each: _Loaded) -> Case | None:
+        if not (each.case and each.traced):
+            return each.case
+        annotation = relabelled(each.traced, labels, each.clicked)
+        own = {labels[label]: number for label, number in each.numbers.items()}
+        return _case(each.case.open(), annotation, each.case.chosen_channels, own)
+
+    return [case for case in in_threads(shared, loaded) if case]
+
+
+def _case(image: Image, annotation: Annotation, channels: Channels, numbers: Mapping[str, int | None]) -> Case:
     digest = hashlib.sha256(f"{image_digest(image)}{annotation.model_dump_json()}".encode())
     annotation = with_sections(annotation, image.depth)
     hounsfield = None if image.is_slide else _hounsfield(image, image.read(), annotation)
     geometry = image.channels, image.depth, image.spacing, axis_codes(image) if image.is_volume else None
     chosen = tuple(channels), image.channel_names, image.is_colour
-    return Case(image.stem, image.path, annotation, digest.hexdigest(), *geometry, hounsfield, *chosen)
+    fixed = tuple((number, label) for label, number in numbers.items() if number)
+    return Case(image.stem, image.path, annotation, digest.hexdigest(), *geometry, hounsfield, *chosen, fixed)
 
 
 def _hounsfield(image: Image, pixels: np.ndarray, annotation: Annotation) -> np.ndarray | None:
@@ -197,11 +278,15 @@ def _hounsfield(image: Image, pixels: np.ndarray, annotation: Annotation) -> np.
     return np.concatenate(values)
 
 
-def _traced(masks: MaskSet, path: Path, image: Image) -> tuple[Annotation, str]:
+def _traced(masks: MaskSet, path: Path, image: Image) -> tuple[Annotation, str, dict[str, int | None]]:
+    """A mask as polygons, what kind it is, and the class number of each label in it. Ids have no number."""
     from boxnet.annotations.simulation import annotate_mask
 
     mask = masks.read(path, on=image)
-    return annotate_mask(mask, kind="polygon"), mask.kind
+    annotation = annotate_mask(mask, kind="polygon")
+    names = mask.labels or [numbered_label(number + 1) for number in range(mask.values.max() * (mask.kind != "ids"))]
+    numbers = {tidy_label(name): number for number, name in enumerate(names, 1)}
+    return annotation, mask.kind, {shape.label: numbers.get(shape.label) for shape in annotation.objects}
 
 
 def _label_conflicts(shapes: Mapping[Path, Mapping[int, Shape]], *, masks: bool) -> Iterator[str]:

@@ -29,6 +29,7 @@ class Legend:
         void: the values that mark unknown pixels.
         kind: "ids" or "classes", if that follows.
         is_own: whether BoxNet wrote the masks, so that nothing needs to be inferred.
+        names: as ``labels``, from either file.
     """
 
     labels: dict[int, str] = field(default_factory=dict)
@@ -37,6 +38,7 @@ class Legend:
     void: tuple[int, ...] = ()
     kind: MaskKind | None = None
     is_own: bool = False
+    names: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, folder: Path) -> Self:
@@ -48,13 +50,15 @@ class Legend:
         names = _read_labels(root / "labels.json", strict=is_output or root == folder)
         if names and is_output:
             labels = {number: name for number, name in names.items() if number and name}
-            return cls(labels, background=0, kind="ids" if folder.name == "masks" else "classes", is_own=True)
+            kind: MaskKind = "ids" if folder.name == "masks" else "classes"
+            return cls(labels, background=0, kind=kind, is_own=True, names=labels)
         listed = _dataset_labels(folder)
         every = {number: name.strip("_").casefold() for number, name in (listed | names).items()}
         background = min((number for number, name in every.items() if name == "background"), default=None)
         void = tuple(number for number, name in every.items() if number and name in _VOID_NAMES)
-        labels = {number: name for number, name in names.items() if name and number not in (0, background, *void)}
-        return cls(labels, frozenset(every), background, void, "classes" if listed else None)
+        classes = {n: name for n, name in (listed | names).items() if name and n not in (0, background, *void)}
+        labels = {number: name for number, name in classes.items() if number in names}
+        return cls(labels, frozenset(every), background, void, "classes" if listed else None, names=classes)
 
 
 def pieces(values: np.ndarray) -> np.ndarray:

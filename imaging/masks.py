@@ -94,6 +94,16 @@ class MaskSet:
             )
         return self._kind_of_volumes
 
+    @property
+    def class_names(self) -> dict[int, str]:
+        """What the segments, a ``labels.json`` or a ``dataset.json`` call each class number."""
+        return self.segment_names or self._legend(self._folder).names
+
+    @property
+    def are_named_classes(self) -> bool:
+        """Whether the files name several classes, and do not say that they hold ids."""
+        return len(self.class_names) > 1 and self._legend(self._folder).kind != "ids"
+
     @cached_property
     def segment_names(self) -> dict[int, str]:
         """The class number of each segment in Slicer's files: its own if all files agree, or else by the alphabet."""
