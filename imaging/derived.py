@@ -39,8 +39,12 @@ class _Selection(_Derived):
         self.selection, self.channels, self.is_rgb = tuple(indices), len(indices), False
         self.channel_names = tuple(source.channel_names[index] for index in indices) if source.channel_names else ()
 
+    @property
+    def unselected(self) -> Image:
+        return self if self._source.time_doubt else self._source
+
     def _decode(self) -> np.ndarray:
-        return self._source._decode()[..., self.selection]
+        return self._source.read()[..., self.selection]
 
     def _window(self, left: int, top: int, width: int, height: int, index: int, size: tuple[int, int]) -> np.ndarray:
         if self.is_slide:

@@ -126,6 +126,11 @@ class Image(ABC):
         """Whether the channels are the red, green and blue of a picture, and not separate stains or sequences."""
         return self.channels == 3 and self.is_rgb
 
+    @property
+    def unselected(self) -> Image:
+        """This image with all its channels, whichever were chosen."""
+        return self
+
     def read(self) -> np.ndarray:
         """The real values, all finite, as (slices, rows, columns, channels). The array is kept, and is read-only."""
         if "_pixels" not in vars(self):

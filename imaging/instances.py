@@ -16,11 +16,13 @@ class Instances:
         parents: for each id, that of the object within which it lies, or 0. None if no object lies within another.
         open_ended: for each id, whether the object may go on past the last slice on which it is known, so that its
             volume is unknown. None if all are whole.
+        covered: rows of (id, slice, row, column): pixels of an object that ``ids`` gives to another that crosses it.
     """
 
     ids: np.ndarray
     classes: np.ndarray
     confidence: np.ndarray
+    covered: np.ndarray | None = None
     parents: np.ndarray | None = None
     open_ended: np.ndarray | None = None
 

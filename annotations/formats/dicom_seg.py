@@ -14,7 +14,7 @@ from boxnet.errors import BoxNetError
 from boxnet.imaging import Image
 
 # These go round highdicom, which needs them to exist and quotes an unusual value in a warning or an error.
-_PERSONAL = (
+PERSONAL = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
@@ -23,15 +23,20 @@ _REFERENCES = ("SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 
 def check(image: Image) -> None:
     """Raise unless the image is DICOM that a segmentation can refer to, and highdicom is installed."""
-    if not hasattr(image, "dicom_files"):
-        raise BoxNetError(f"{image.path}: is not DICOM, so a DICOM SEG cannot refer to it")
+    check_source(image, "DICOM SEG")
     if not find_spec("highdicom"):
         raise BoxNetError('DICOM SEG needs an extra. In BoxNet\'s source folder, run: pip install ".[dicom-seg]"')
+
+
+def check_source(image: Image, what: str) -> None:
+    """Raise unless the image is DICOM to which ``what``, such as "RTSTRUCT", can refer."""
+    if not hasattr(image, "dicom_files"):
+        raise BoxNetError(f"{image.path}: is not DICOM, so a {what} cannot refer to it")
     (first,) = _headers(image, 1)
     if missing := [keyword for keyword in _REFERENCES if not first.get(keyword)]:
-        raise BoxNetError(f"{image.path}: has no {missing[0]}, so a DICOM SEG cannot refer to it")
+        raise BoxNetError(f"{image.path}: has no {missing[0]}, so a {what} cannot refer to it")
     if image.is_volume and (image.affine is None or not first.get("FrameOfReferenceUID")):
-        raise BoxNetError(f"{image.path}: DICOM SEG needs frames with a position in space; export geojson instead")
+        raise BoxNetError(f"{image.path}: {what} needs frames with a position in space; export geojson instead")
 
 
 def write(path: Path, image: Any, outlines: Iterable[Outline], labels: Sequence[str]) -> None:
@@ -42,12 +47,11 @@ def write(path: Path, image: Any, outlines: Iterable[Outline], labels: Sequence[
         rings = [ring for polygon in outline.polygons for ring in polygon]
         window = bounds(np.concatenate(rings), classes.shape[1:])
         classes[outline.slice][window][fill_within(rings, window)] = named.index(outline.class_index) + 1
-    sources = _headers(image)
-    _fill_blanks(sources, image)
-    personal = [sources[0][keyword] for keyword in _PERSONAL if keyword in sources[0]]
+    sources = source_headers(image)
+    personal = [sources[0][keyword] for keyword in PERSONAL if keyword in sources[0]]
     for element in personal:
         del sources[0][element.tag]
-    sources[0].update(dict.fromkeys(_PERSONAL))
+    sources[0].update(dict.fromkeys(PERSONAL))
     try:
         segmentation = _segmentation(sources, image.as_stored(classes), list(filter(None, labels)))
     except (ValueError, AttributeError, LookupError, TypeError) as error:
@@ -63,16 +67,18 @@ def _headers(image: Any, count: int | None = None) -> list[Any]:
     return [pydicom.dcmread(path, stop_before_pixels=True, force=True) for path in image.dicom_files[:count]]
 
 
-def _fill_blanks(sources: list[Any], image: Image) -> None:
-    """Supply what anonymisers remove and a segmentation must have. One series always gets the same study."""
+def source_headers(image: Image) -> list[Any]:
+    """The header of each file, with what anonymisers remove and a segmentation needs. A series keeps one study."""
     from pydicom.uid import generate_uid
 
+    sources = _headers(image)
     study = sources[0].get("StudyInstanceUID") or generate_uid(entropy_srcs=[sources[0].SeriesInstanceUID])
     for source in sources:
         source.StudyInstanceUID = source.get("StudyInstanceUID") or study
         source.Modality = source.get("Modality") or "OT"
         if image.spacing and not source.get("SliceThickness"):
             source.SliceThickness = f"{np.nan_to_num(image.spacing[2], nan=1):.6g}"
+    return sources
 
 
 def _segmentation(sources: list[Any], classes: np.ndarray, labels: Sequence[str]) -> Any:
