@@ -22,9 +22,9 @@ class Instances:
     ids: np.ndarray
     classes: np.ndarray
     confidence: np.ndarray
-    covered: np.ndarray | None = None
     parents: np.ndarray | None = None
     open_ended: np.ndarray | None = None
+    covered: np.ndarray | None = None
 
     def class_map(self) -> np.ndarray:
         """The class index of every pixel."""
