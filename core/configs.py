@@ -60,6 +60,13 @@ class Config:
         """Some parts, with each reference replaced by its value, so that they stand alone beside a ``plan``."""
         return {"imports": self._content["imports"]} | {id: self._alone(id) for id in ids}
 
+    def spatial_dims(self) -> int | None:
+        """Those of a network that an overlay names. None for the default one, which follows the data."""
+        network = self._content["network_def"]
+        if isinstance(network, dict) and network.get("_target_") == shipped("all")["network_def"]["_target_"]:
+            return None
+        return 3 if isinstance(network, dict) and network.get("spatial_dims") == 3 else 2
+
     def run_over(self, name: str) -> None:
         """Run another of the bundle's configs with this one's settings."""
         folder = Path(str(self._content.get("bundle_root") or BUNDLE)) / "configs"

@@ -1,5 +1,6 @@
 """The settings that follow from the data. A trained bundle stores them in ``configs/plan.json``."""
 
+import math
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,6 +14,7 @@ from boxnet.imaging.geometry import Spacing
 
 FORMAT_VERSION = 2
 TYPICAL_SIZE = 48  # working pixels across the median object
+type Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
 
 
 class Plan(BaseModel):
@@ -27,7 +29,7 @@ class Plan(BaseModel):
         colours: channels of one slice.
         channel_names: what the training images call them, if they all say the same.
         is_colour: whether three channels are red, green and blue. None if that was not recorded.
-        context: neighbouring slices on each side that the network sees too.
+        context: neighbouring slices on each side that the boundary network and a 2D network see too.
         spacing: millimetres a pixel, to which ``scale`` applies. Images that state another are scaled to match.
         slice_spacing: likewise, between slices.
         orientation: the axis codes to which volumes are turned.
@@ -36,9 +38,11 @@ class Plan(BaseModel):
         window: for CT, the values that become dark and bright. Otherwise each image has its own.
         blank_test: whether an image that shows only noise and shading is empty. It is not if a training image does so.
         typical: the median size of an object, in working pixels.
-        min_area: of an object, in working pixels.
+        min_area: of an object, in working pixels; or in a 3D network's voxels, among which its objects are separated.
         holes: whether any training object has one.
-        patch: the side of a training patch, in the network's pixels.
+        patch: the side of a training patch, in the network's pixels; in 3D its slices, rows and columns.
+        strides: of each level of a 3D network, along those axes. A network that works slice by slice has none.
+        slice_zoom: a 3D network's slices to each one of ``slice_spacing``.
         peak_odds: the log-odds that the trained network usually reaches in an object of its hardest class.
     """
 
@@ -52,7 +56,7 @@ class Plan(BaseModel):
     is_colour: bool | None = None
     context: int = Field(default=0, ge=0, le=16)
     scale: float = Field(default=1.0, gt=0, le=1)
-    zoom: float = Field(default=1.0, ge=0.5, le=4)
+    zoom: float = Field(default=1.0, ge=0.1, le=4)
     spacing: PositiveFloat | None = None
     slice_spacing: PositiveFloat | None = None
     orientation: str | None = None
@@ -63,7 +67,9 @@ class Plan(BaseModel):
     typical: PositiveFloat = TYPICAL_SIZE
     min_area: float = Field(default=0.0, ge=0)
     holes: bool = False
-    patch: PositiveInt = 128
+    patch: PositiveInt | Triple = 128
+    strides: list[Triple] = Field(default=[], max_length=3)
+    slice_zoom: float = Field(default=1.0, ge=0.01, le=1)
     peak_odds: float = Field(default=2.0, ge=0)
 
     @model_validator(mode="after")
@@ -76,9 +82,24 @@ class Plan(BaseModel):
         return self
 
     @property
+    def spatial_dims(self) -> int:
+        """Of the network."""
+        return 3 if self.strides else 2
+
+    @property
+    def batch(self) -> int:
+        """Patches in a training batch."""
+        return 2 if self.strides else 8
+
+    @property
+    def plane_channels(self) -> int:
+        """Of a slice with its neighbours, as the graph search and the boundary network see it."""
+        return self.colours * (2 * self.context + 1)
+
+    @property
     def in_channels(self) -> int:
         """Of the network."""
-        return self.colours * (2 * self.context + 1)
+        return self.colours if self.strides else self.plane_channels
 
     @property
     def out_channels(self) -> int:
@@ -106,6 +127,11 @@ class Plan(BaseModel):
     def factors(self, spacing: Spacing | None) -> np.ndarray:
         """Working pixels to each pixel of an image with this spacing, along x and y."""
         return self.scale * coarseness(spacing, self.spacing)
+
+    def slice_step(self, spacing: Spacing | None) -> float:
+        """How many slices of an image with this spacing lie between two that the network sees."""
+        ratio = self.slice_spacing / spacing[2] if self.slice_spacing and spacing else 1
+        return (ratio if 0 < ratio < math.inf else 1) / self.slice_zoom
 
     def replace(self, **changes: Any) -> Plan:
         """A copy with some settings changed."""

@@ -6,10 +6,12 @@ from typing import Any
 
 from boxnet.datasets.cases import Case, has_background, load_cases
 from boxnet.datasets.plan import Plan
-from boxnet.datasets.planes import Plane, cut_planes
+from boxnet.datasets.planes import CELL, Plane, cut_planes
 from boxnet.datasets.planning import derive_plan
 from boxnet.datasets.split import held_out
 from boxnet.datasets.view import View
+from boxnet.datasets.volume_planning import fits_3d, for_3d, suits_3d
+from boxnet.errors import BoxNetError
 from boxnet.folder import digest
 from boxnet.imaging import Channels, MaskKind
 from boxnet.settings import as_path, as_spacing
@@ -28,6 +30,7 @@ class Study:
         patient: a regular expression that finds the patient in a file name.
         rescale: whether the networks see objects at a standard size.
         classes: the labels of classes 1, 2 and so on in an earlier run. They keep their numbers.
+        spatial_dims: of the network: 2, 3, or None for the one that suits the data.
     """
 
     def __init__(
@@ -43,11 +46,14 @@ class Study:
         patient: Any = None,
         rescale: bool = True,
         classes: Sequence[str] = (),
+        spatial_dims: int | None = 2,
     ) -> None:
         self.images = as_path(images)
         self.clicks, self.masks = (None if path is None else as_path(path) for path in (clicks, masks))
         self.mask_kind, self.spacing, self.rescale, self._classes = mask_kind, as_spacing(spacing), rescale, classes
-        self.channels = channels
+        if spatial_dims not in (None, 2, 3):
+            raise BoxNetError(f"spatial_dims: needs 2, 3 or null, not {spatial_dims!r}")
+        self.channels, self._spatial_dims = channels, spatial_dims
         self._holdout = str(holdout or "none"), str(patient) if patient else None
 
     @cached_property
@@ -65,7 +71,11 @@ class Study:
     @cached_property
     def plan(self) -> Plan:
         """The settings that follow from them."""
-        return derive_plan(self.cases, rescale=self.rescale, earlier=self._classes)
+        plan = derive_plan(self.cases, rescale=self.rescale, earlier=self._classes)
+        if self._spatial_dims == 3 and (flat := next((case for case in self.cases if not fits_3d(case, plan)), None)):
+            raise BoxNetError(f"{flat.path}: a 3D network needs volumes, at most {2 * CELL} working pixels wide")
+        is_3d = suits_3d(self.cases, plan) if self._spatial_dims is None else self._spatial_dims == 3
+        return for_3d(self.cases, plan, rescale=self.rescale) if is_3d else plan
 
     @cached_property
     def held_out(self) -> set[str]:

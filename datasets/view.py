@@ -1,6 +1,5 @@
 """An image as the network sees it: at its working size, with the right channels and its neighbouring slices."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,6 +73,11 @@ class View:
                 f"the model's {plan.spacing:g} mm; check the units of both"
             )
 
+    @property
+    def slice_step(self) -> float:
+        """From one slice that the network sees to its next, in the image's own. It is negative if they run backwards."""
+        return self.plan.slice_step(self.image.spacing) * (-1 if 0 in self.turn.flips else 1)
+
     def window(self, left: int, top: int, width: int, height: int, index: int = 0) -> Window:
         """A rectangle of the image, at its working size."""
         columns, rows = np.maximum(np.round(self.factors * (width, height)), 1).astype(int).tolist()
@@ -94,8 +98,7 @@ class View:
     def read(self, window: Window) -> np.ndarray:
         """The image's own values, as (rows, columns, channels) of float32."""
         image, plan = self.image, self.plan
-        ratio = plan.slice_spacing / image.spacing[2] if plan.slice_spacing and image.spacing else 1
-        stride = (ratio if math.isfinite(ratio) else 1) * (-1 if 0 in self.turn.flips else 1)
+        stride = self.slice_step * plan.slice_zoom
         steps = (np.arange(-plan.context, plan.context + 1) * stride).round().astype(int)
         indices = (window.index + steps).clip(0, image.depth - 1).tolist()
         slices = {index: self._slice(window, index) for index in set(indices)}
@@ -123,7 +126,7 @@ class View:
     @property
     def levels(self) -> Levels:
         """Likewise, of each channel that ``read`` gives."""
-        low, high = (np.resize(each[self._channels or [0]], self.plan.in_channels) for each in self.own_levels)
+        low, high = (np.resize(each[self._channels or [0]], self.plan.plane_channels) for each in self.own_levels)
         return low, high
 
 

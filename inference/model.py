@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import batched
 from pathlib import Path
+from threading import Lock
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from monai.inferers import Inferer
@@ -25,6 +27,7 @@ from boxnet.datasets.view import View, Window
 from boxnet.errors import BoxNetError
 from boxnet.folder import digest
 from boxnet.imaging import Image, Instances, Reorientation
+from boxnet.inference.volumes import VolumeLogits
 from boxnet.networks import Runner
 from boxnet.networks.devices import pick_device
 from boxnet.networks.weights import load_weights
@@ -71,7 +74,8 @@ class Model:
         given = as_spacing(training_spacing)
         self.plan = plan.replace(spacing=given[0]) if given and not plan.spacing else plan
         self.labels, self.weights, self.device = plan.labels, as_path(weights), pick_device(device)
-        self.network = Runner(load_weights(network, self.weights), self.device, inferer, plan.zoom)
+        self.network = Runner(load_weights(network, self.weights), self.device, inferer, 1 if plan.strides else plan.zoom)
+        self._volumes, self._lock = WeakKeyDictionary[Image, VolumeLogits](), Lock()
         self.preprocessing = preprocessing or default_preprocessing(self.plan)
         separation = {name: getattr(plan, name) for name in ("min_area", "fill_holes", "layers", "peak_odds")}
         self.postprocessing = postprocessing or Compose([SeparateInstancesd("pred", **separation)])
@@ -91,6 +95,8 @@ class Model:
 
     def view(self, image: Image) -> View:
         """The image as this model sees it."""
+        if self.plan.spatial_dims == 3 and not image.is_volume:
+            raise BoxNetError(f"{image.path}: is a 2D image, but the model is 3D")
         if image.is_slide and image.spacing and not self.plan.spacing:
             raise BoxNetError(
                 f"{image.path}: has {1000 * image.spacing[0]:.3g} µm a pixel, but the model's training images stated "
@@ -102,8 +108,11 @@ class Model:
         """The objects of a whole 2D image or volume."""
         turn = turn_to(image, self.plan.orientation)
         view = self.view(image if turn == Reorientation() else Turned(image, turn))
-        logits = self.logits(view, [view.whole(index) for index in range(view.image.depth)])
-        found = self.objects(logits, size=view.image.size)
+        if self.plan.spatial_dims == 3:
+            found = self.objects(self._volume_logits(view).values, size=(*view.image.size, view.image.depth))
+        else:
+            logits = self.logits(view, [view.whole(index) for index in range(view.image.depth)])
+            found = self.objects(logits, size=view.image.size)
         return replace(found, ids=np.ascontiguousarray(turn.undo(found.ids)))
 
     def segment_window(
@@ -124,6 +133,8 @@ class Model:
 
     def logits(self, view: View, windows: Sequence[Window]) -> np.ndarray:
         """(windows, rows, columns, channels) at the working size, for windows that all have one size."""
+        if self.plan.spatial_dims == 3:
+            return np.stack([self._kept_logits(view).at(window) for window in windows])
         count = max(int(BATCH_PIXELS / np.prod(windows[0].size) / self.plan.zoom**2), 1)
         results = []
         for batch in batched(windows, count, strict=False):
@@ -131,8 +142,13 @@ class Model:
             results.append(self._unless_blank(pixels, view.turn.undo(self.network(view.turn.apply(pixels)))))
         return np.concatenate(results)
 
-    def evidence(self, view: View, pixels: np.ndarray) -> np.ndarray:
-        """The logits for one preprocessed window, both as (rows, columns, channels)."""
+    def evidence(self, view: View, pixels: np.ndarray, window: Window | None = None) -> np.ndarray:
+        """The logits for the preprocessed ``pixels`` of a window, both as (rows, columns, channels).
+
+        Only a 3D model needs the ``window``. It sees a whole volume once, and keeps the result while that is open.
+        """
+        if self.plan.spatial_dims == 3:
+            return self._kept_logits(view).at(window or view.whole())
         return view.turn.undo(self.network(view.turn.apply(pixels[None])))[0]
 
     def infer(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
@@ -147,6 +163,18 @@ class Model:
         if found is None or ids.size != found.ids.size or ids.max() >= len(found.classes):
             raise BoxNetError("postprocessing: needs SeparateInstancesd, and after it no new ids and no other shape")
         return replace(found, ids=ids.reshape(found.ids.shape).astype(np.int32, copy=False))
+
+    def _volume_logits(self, view: View) -> VolumeLogits:
+        logits = VolumeLogits(view, self.preprocessing, self.network)
+        if self.plan.blank_test and all(map(is_blank, logits.pixels)):
+            logits.values[:] = NOTHING
+        return logits
+
+    def _kept_logits(self, view: View) -> VolumeLogits:
+        with self._lock:
+            if view.image not in self._volumes:
+                self._volumes[view.image] = self._volume_logits(view)
+            return self._volumes[view.image]
 
     def _unless_blank(self, pixels: np.ndarray, logits: np.ndarray) -> np.ndarray:
         if self.plan.blank_test:

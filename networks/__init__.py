@@ -2,12 +2,14 @@
 
 from boxnet.networks.augment import jitter
 from boxnet.networks.boundary import BoundaryNet
+from boxnet.networks.choice import default_network
 from boxnet.networks.devices import pick_device
 from boxnet.networks.fcn import PaperFCN
 from boxnet.networks.inference import Runner, TiledInferer
 from boxnet.networks.loss import PerLayer, WeightedLoss
 from boxnet.networks.trainer import Trainer
 from boxnet.networks.unet import ResidualUNet
+from boxnet.networks.volume_unet import VolumeUNet
 
 __all__ = [
     "BoundaryNet",
@@ -17,7 +19,9 @@ __all__ = [
     "Runner",
     "TiledInferer",
     "Trainer",
+    "VolumeUNet",
     "WeightedLoss",
+    "default_network",
     "jitter",
     "pick_device",
 ]

@@ -1,7 +1,7 @@
 """Running a trained network."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ from torch.nn import functional
 from boxnet.networks.boundary import BoundaryNet
 from boxnet.networks.devices import has_bfloat16, one_thread_at_a_time, place, send
 from boxnet.networks.unet import ResidualUNet, padded
+from boxnet.networks.volume_unet import VolumeUNet
+
+VOLUME_TILE, VOLUME_MARGIN = 128, 16  # voxels, at most
 
 
 def on_grid(image: torch.Tensor, network: Callable[..., torch.Tensor]) -> torch.Tensor:
@@ -28,7 +31,8 @@ class TiledInferer(Inferer):
     Args:
         tile: the side of a tile, without its margins.
         margin: of context round a tile. Both are multiples of 64, so tiles keep to the network's grid.
-        mirror: average with the result on the image mirrored in both axes. That takes the network twice as long.
+            In a volume they are at most 128 and 16.
+        mirror: average with the result on the image mirrored in x and y. That takes the network twice as long.
     """
 
     def __init__(self, *, tile: int = 1024, margin: int = 128, mirror: bool = False) -> None:
@@ -41,26 +45,35 @@ class TiledInferer(Inferer):
             whole = on_grid(tile, network)
             logits = network(whole, *args, **kwargs)
             if self.mirror:
-                logits = (logits + network(whole.flip(2, 3), *args, **kwargs).flip(2, 3)) / 2
-            return logits[:, :, : tile.shape[2], : tile.shape[3]]
+                logits = (logits + network(whole.flip(-2, -1), *args, **kwargs).flip(-2, -1)) / 2
+            return logits[..., *map(slice, tile.shape[2:])]
 
-        rows, columns = (self._cuts(length) for length in inputs.shape[2:])
-        bands = [[run(inputs[:, :, y, x])[:, :, keep_y, keep_x] for x, keep_x in columns] for y, keep_y in rows]
-        return bands[0][0] if len(rows) == len(columns) == 1 else torch.cat([torch.cat(band, 3) for band in bands], 2)
+        tiles = list(product(*(self._cuts(length, inputs.ndim - 2) for length in inputs.shape[2:])))
+        if len(tiles) == 1:
+            return run(inputs)
+        result = None
+        for read, kept, place in (zip(*cuts, strict=True) for cuts in tiles):
+            logits = run(inputs[..., *read])
+            result = logits.new_empty(*logits.shape[:2], *inputs.shape[2:]) if result is None else result
+            result[..., *place] = logits[..., *kept]
+        return result
 
-    def _cuts(self, length: int) -> list[tuple[slice, slice]]:
-        """What each tile reads along one axis, and which part of its result is kept."""
-        if length <= self.tile + 2 * self.margin:
-            return [(slice(None), slice(None))]
-        starts = [(start, min(start, self.margin)) for start in range(0, length, self.tile)]
-        return [(slice(at - lead, at + self.tile + self.margin), slice(lead, lead + self.tile)) for at, lead in starts]
+    def _cuts(self, length: int, axes: int) -> list[tuple[slice, slice, slice]]:
+        """What each tile reads along one axis, which part of its result is kept, and where that belongs."""
+        tile, margin = self.tile, self.margin
+        if axes == 3:
+            tile, margin = min(tile, VOLUME_TILE), min(margin, VOLUME_MARGIN)
+        if length <= tile + 2 * margin:
+            return [(slice(None),) * 3]
+        starts = [(start, min(start, margin)) for start in range(0, length, tile)]
+        return [(slice(at - by, at + tile + margin), slice(by, by + tile), slice(at, at + tile)) for at, by in starts]
 
 
 def _fold_norms(network: nn.Module) -> None:
     """Merge each normalisation into the convolution before it. In our networks that is the one defined before it."""
     for module in list(network.modules()):
         for (name, convolution), (norm_name, norm) in pairwise(list(module.named_children())):
-            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+            if isinstance(convolution, nn.Conv2d | nn.Conv3d) and isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
                 setattr(module, name, nn.utils.fuse_conv_bn_eval(convolution, norm))
                 setattr(module, norm_name, nn.Identity())
 
@@ -75,14 +88,14 @@ class Runner:
     def __init__(self, network: nn.Module, device: torch.device, inferer: Inferer | None = None, zoom: float = 1.0):
         self.dtype = torch.bfloat16 if has_bfloat16(device) else torch.float32
         with one_thread_at_a_time(device):
-            if isinstance(network, ResidualUNet | BoundaryNet):
+            if isinstance(network, ResidualUNet | VolumeUNet | BoundaryNet):
                 _fold_norms(network.eval())
             self.network = place(network.eval(), device).to(self.dtype)
         self.device, self.inferer, self.zoom = device, inferer, zoom
 
     @torch.inference_mode()
     def __call__(self, batch: np.ndarray) -> np.ndarray:
-        """From (batch, rows, columns, channels) of float32. Any thread may call it."""
+        """From (batch, rows, columns, channels) of float32, or with slices too. Any thread may call it."""
         inputs = torch.from_numpy(np.require(batch, requirements=("C", "W"))).movedim(-1, 1)
         with one_thread_at_a_time(self.device):
             return self._logits(send(inputs, self.device)).movedim(1, -1).contiguous().cpu().numpy()

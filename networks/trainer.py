@@ -17,6 +17,7 @@ from boxnet.networks.boundary import BoundaryNet
 from boxnet.networks.devices import fast_numbers, one_thread_at_a_time, pick_device, place, send
 from boxnet.networks.fcn import PaperFCN
 from boxnet.networks.unet import ResidualUNet
+from boxnet.networks.volume_unet import VolumeUNet
 from boxnet.parallel import in_threads
 
 EPOCH_LENGTH = 20  # steps. The loss is read once an epoch, since that makes a GPU wait.
@@ -85,7 +86,7 @@ class Trainer(SupervisedTrainer):
         Any other network keeps the weights that it was built with, since nothing tells pretrained ones from random
         ones. Call ``torch.manual_seed`` before building it.
         """
-        if type(self.network) not in (ResidualUNet, PaperFCN, BoundaryNet):
+        if type(self.network) not in (ResidualUNet, VolumeUNet, PaperFCN, BoundaryNet):
             return
         torch.manual_seed(self.seed)
         for module in self.network.modules():

@@ -1,15 +1,17 @@
 """The default rough and fine network."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import nn
 from torch.nn import functional
 
 
-def padded(image: torch.Tensor, multiple: int) -> torch.Tensor:
-    """``image`` with its last row and column repeated until ``multiple`` divides its size."""
-    rows, columns = image.shape[2] + multiple - 1, image.shape[3] + multiple - 1
-    margins = [0, columns // multiple * multiple - image.shape[3], 0, rows // multiple * multiple - image.shape[2]]
-    return functional.pad(image, margins, mode="replicate")
+def padded(image: torch.Tensor, multiple: int | Sequence[int]) -> torch.Tensor:
+    """``image`` with the end of each spatial axis repeated until ``multiple``, or that axis's own, divides its size."""
+    multiples = [multiple] * (image.ndim - 2) if isinstance(multiple, int) else multiple
+    margins = [(size + n - 1) // n * n - size for size, n in zip(image.shape[2:], multiples, strict=True)]
+    return functional.pad(image, [side for margin in margins[::-1] for side in (0, margin)], mode="replicate")
 
 
 def unit(inputs: int, outputs: int) -> nn.Sequential:

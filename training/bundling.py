@@ -84,7 +84,7 @@ def _metadata(plan: Plan) -> dict[str, object]:
         metadata["network_data_format"]["inputs"]["image"],
         metadata["network_data_format"]["outputs"]["pred"],
     )
-    slices = range(-plan.context, plan.context + 1)
+    slices = range(-plan.context, plan.context + 1) if plan.spatial_dims == 2 else [0]
     inputs = [f"slice {step:+d}, channel {colour}" for step in slices for colour in range(plan.colours)]
     # MONAI evaluates text that starts with $, @ or %, so a user's label never comes first.
     outputs = []
@@ -92,4 +92,10 @@ def _metadata(plan: Plan) -> dict[str, object]:
         outputs += ["object", "core", *(f"class {number}: {plan.labels[number - 1]}" for number in layer)]
     for entry, names in ((image, inputs), (logits, outputs)):
         entry |= {"num_channels": len(names), "channel_def": dict(enumerate(names))}
+        if plan.spatial_dims == 3:
+            entry["spatial_shape"] = [f"{multiple}*n" for multiple in np.prod(plan.strides, 0)]
+    if plan.spatial_dims == 3:
+        metadata["description"] = "A 3D network that separates objects in volumes, trained from a few clicks an object"
+    elif plan.context:
+        metadata["description"] = "A network that separates 3D objects, slice by slice, trained from a few clicks each"
     return metadata

@@ -73,7 +73,7 @@ class FineStage(NetworkStage):
             for number in numbers[:: len(numbers) // CALIBRATION_PLANES + 1]:
                 case, plane = study.planes[number]
                 centres = [shape.own_box.centre for shape in plane.annotation.objects if shape.label == label]
-                logits = sample(model.evidence(study.view(case), pixels[number]), np.array(centres))
+                logits = sample(model.evidence(study.view(case), pixels[number], plane.window), np.array(centres))
                 highest.append(Prediction.of(logits.T[channels]).object.max())
             peaks.append(np.median(highest))
         blank_test = not any(is_blank(pixels[number]) for number in set().union(*showing.values()))

@@ -13,7 +13,7 @@ from boxnet.datasets.cache import ArrayCache
 from boxnet.datasets.cases import Case, file_digest
 from boxnet.datasets.orientation import plane_matrix
 from boxnet.datasets.planes import Plane
-from boxnet.datasets.samplers import Crops, Source, pack
+from boxnet.datasets.samplers import Crops, Source, Stack, pack
 from boxnet.folder import read_record, write_record
 from boxnet.inference.model import Model
 from boxnet.networks import Trainer
@@ -86,7 +86,7 @@ class NetworkStage(ABC):
         """What the labels of an image's plane are made from, besides its annotation."""
 
     def _start(self) -> None:
-        if self.encoder:
+        if self.encoder and self.study.plan.spatial_dims == 2:
             load_encoder(self.trainer.network, self.encoder, colours=self.study.plan.colours)
 
     def _conclude(self) -> None:  # noqa: B027
@@ -103,10 +103,17 @@ class NetworkStage(ABC):
         once(lambda: None if targets.exists() else targets.write(array for arrays in cases for array in arrays))
         if isinstance(dataset, Crops):
             sources: dict[int, Source] = {}
-            for case in (case for case in study.cases if case.stem not in study.held_out):
-                turn = plane_matrix(study.view(case).turn)
-                sources |= {n: _source(study.planes[n][1], turn) for n in study.numbers[case.stem]}
+            volumes = self.pixels.volumes() if study.plan.spatial_dims == 3 else None
+            for position, case in enumerate(study.cases):
+                if case.stem not in study.held_out:
+                    sources |= self._sources(case, volumes[position] if volumes else None)
             dataset.prepare(pixels, targets, sources, stream=len(self.after))
+
+    def _sources(self, case: Case, volume: np.ndarray | None) -> dict[int, Source]:
+        view, planes = self.study.view(case), {n: self.study.planes[n][1] for n in self.study.numbers[case.stem]}
+        by_slice = {plane.window.index: number for number, plane in planes.items()}
+        stack = None if volume is None else Stack(volume, by_slice, view.slice_step)
+        return {number: _source(plane, plane_matrix(view.turn), stack) for number, plane in planes.items()}
 
     def _targets(self, pixels: np.ndarray, plane: Plane, sources: Callable[[Plane], tuple[Any, ...]]) -> np.ndarray:
         plan, packed = self.study.plan, []
@@ -126,7 +133,8 @@ def stage_model(folder: RunFolder, stage: str, pixels: Pixels, device: Any) -> M
     )
 
 
-def _source(plane: Plane, turn: np.ndarray) -> Source:
+def _source(plane: Plane, turn: np.ndarray, stack: Stack | None) -> Source:
     shapes = [plane.annotation.objects[n] for n in plane.owned]
     centres = np.reshape([shape.own_box.centre for shape in shapes], (-1, 2))
-    return Source(centres, [shape.label for shape in shapes], turn, [isinstance(s, CrossSection) for s in shapes])
+    estimated = [isinstance(shape, CrossSection) for shape in shapes]
+    return Source(centres, [shape.label for shape in shapes], turn, estimated, stack, plane.window.index)

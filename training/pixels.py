@@ -1,6 +1,6 @@
 """The preprocessed pixels that all stages train on."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from boxnet.datasets.cache import ArrayCache
 from boxnet.datasets.cases import Case
 from boxnet.parallel import in_threads, once
 from boxnet.training.run_folder import RunFolder
-from boxnet.transforms.preprocessing import Pipeline, default_preprocessing, preprocess
+from boxnet.transforms.preprocessing import Pipeline, default_preprocessing, preprocess, preprocess_slices
 
 
 class Pixels:
@@ -25,15 +25,30 @@ class Pixels:
     ) -> None:
         self.folder, self.settings = folder, settings
         self.preprocessing = preprocessing or default_preprocessing(folder.study.plan)
-        self._path: Path | None = None
+        self._paths: dict[str, Path] = {}
 
     def cache(self) -> ArrayCache:
         """An array for each plane."""
-        if self._path is None:
-            path = self.folder.begin("planes", self.settings) / "pixels.bin"
-            once(lambda: None if ArrayCache(path).exists() else ArrayCache(path).write(self._arrays()))
-            self._path = path
-        return self.folder.cache(self._path)
+        return self._cached("pixels.bin", self._arrays)
+
+    def volumes(self) -> ArrayCache:
+        """For a 3D network, an array of (slices, rows, columns, channels) for each image."""
+        return self._cached("volumes.bin", self._volumes)
+
+    def _cached(self, name: str, arrays: Callable[[], Iterator[np.ndarray]]) -> ArrayCache:
+        if name not in self._paths:
+            path = self.folder.begin("planes", self.settings) / name
+            once(lambda: None if ArrayCache(path).exists() else ArrayCache(path).write(arrays()))
+            self._paths[name] = path
+        return self.folder.cache(self._paths[name])
+
+    def _volumes(self) -> Iterator[np.ndarray]:
+        study = self.folder.study
+
+        def read(case: Case) -> np.ndarray:
+            return np.stack(list(preprocess_slices(self.preprocessing, study.view(case), range(case.depth))))
+
+        yield from self.folder.progress.track(in_threads(read, study.cases), "Reading", len(study.cases))
 
     def _arrays(self) -> Iterator[np.ndarray]:
         study = self.folder.study

@@ -7,7 +7,7 @@ import numpy as np
 
 from boxnet.datasets.cases import Case
 from boxnet.datasets.samplers import Strips
-from boxnet.datasets.view import View
+from boxnet.datasets.view import View, Window
 from boxnet.folder import write_record
 from boxnet.graphsearch import GraphSearch, LearnedCost, Scene
 from boxnet.graphsearch.prior import Prior, make_priors
@@ -113,7 +113,7 @@ class RefineStage:
         plan, pixels = self.study.plan, self.pixels.cache()
         for number, (case, plane) in enumerate(self.study.planes):
             has_boxes = any(shape.box for shape in plane.annotation.objects)
-            seen = refiner.predictions(self.study.view(case), pixels[number]) if has_boxes else None
+            seen = refiner.predictions(self.study.view(case), pixels[number], plane.window) if has_boxes else None
             for n, layer in enumerate(plane.layers(plan)):
                 evidence = np.dstack([own.object, own.core]) if seen and (own := seen[n]) else None
                 scene = Scene(pixels[number], plan.typical, plane.window.pixel, evidence)
@@ -149,9 +149,11 @@ def rough_evidence(folder: RunFolder, pixels: Pixels, device: Any) -> Evidence |
     if not folder.study.has_background:
         return None
     model, plan = stage_model(folder, "rough", pixels, device), folder.study.plan
+    if plan.spatial_dims == 3:
+        return model.evidence
     flips = [(), (0, 1), (0,), (1,)][: 1 if plan.upright else 4 if plan.mirror else 2]
 
-    def evidence(view: View, plane: np.ndarray) -> np.ndarray:
+    def evidence(view: View, plane: np.ndarray, window: Window | None = None) -> np.ndarray:
         return np.mean([np.flip(model.evidence(view, np.flip(plane, axes)), axes) for axes in flips], 0)
 
     return evidence

@@ -1,5 +1,6 @@
 """From the fine network's output to separate objects."""
 
+import math
 from collections.abc import Hashable, Mapping
 from copy import copy
 from functools import reduce
@@ -22,6 +23,7 @@ CORE_ODDS = 0.5  # above even, since one doubtful pixel between two cores would 
 SURE_ODDS = 2.5  # log-odds that a core must reach somewhere to start an object, and an object to be kept
 SURE_SHARE = 0.5  # or this share of the highest that its class reaches: a hard class may never be sure
 FILLED_ODDS = np.float32(4)  # the log-odds that a filled hole is given
+type Size = tuple[int, ...]  # width and height, and perhaps slices
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
@@ -54,8 +56,8 @@ class SeparateInstances(Transform):
         """From (channels, x, y) or (channels, x, y, slices) to ids with one channel."""
         return _as_channel(self.separate(_by_slice(logits)).ids, len(logits.shape))
 
-    def separate(self, logits: np.ndarray, size: tuple[int, int] | None = None) -> Instances:
-        """The objects in (slices, rows, columns, channels), drawn at ``size`` (width, height) if that is given."""
+    def separate(self, logits: np.ndarray, size: Size | None = None) -> Instances:
+        """The objects in (slices, rows, columns, channels), drawn at ``size`` if that is given."""
         layers, channels = self.layers or [range(1, max(logits.shape[3] - 1, 2))], np.moveaxis(logits, -1, 0)
         found = (
             self._of_layer(Prediction.of(channels[own]), np.array(numbers, np.int32), size)
@@ -63,7 +65,7 @@ class SeparateInstances(Transform):
         )
         return reduce(_on_top, found)
 
-    def _of_layer(self, seen: Prediction, numbers: np.ndarray, size: tuple[int, int] | None) -> Instances:
+    def _of_layer(self, seen: Prediction, numbers: np.ndarray, size: Size | None) -> Instances:
         odds, core = np.ascontiguousarray(seen.object, np.float32), np.ascontiguousarray(seen.core, np.float32)
         inside, several = odds > 0, len(numbers) > 1
         # Classes meet along whole slices of a volume, where cores, which are drawn slice by slice, do not part them.
@@ -83,7 +85,10 @@ class SeparateInstances(Transform):
             classes = np.argmax([np.bincount(owners, vote.flat[where], count) for vote in seen.classes], 0)
         kept = _credible(ids, odds, self.min_area, classes, self.peak_odds)
         ids = (kept.cumsum(dtype=np.int32) * kept)[ids]
-        drawn = np.stack([self._finish(*pair, size) for pair in zip(ids, odds, strict=True)])
+        if self.fill_holes:
+            filled = np.stack([_without_holes(each) for each in ids])
+            ids, odds = filled, np.where(filled != ids, FILLED_ODDS, odds)
+        drawn = _enlarged(ids, odds, size) if size else ids
         return Instances(drawn, np.insert(numbers[classes[kept]], 0, 0), np.insert(confidence[kept], 0, 0))
 
     def _grow(self, inside: np.ndarray, core: np.ndarray) -> np.ndarray:
@@ -101,15 +106,20 @@ class SeparateInstances(Transform):
             pieces[shared] = flooded[shared] + total
         return pieces.reshape(shape)
 
-    def _finish(self, ids: np.ndarray, odds: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
-        """One slice with its holes filled, at its final size."""
-        if self.fill_holes:
-            filled = _without_holes(ids)
-            ids, odds = filled, np.where(filled != ids, FILLED_ODDS, odds)
-        if size is None or size == ids.shape[::-1]:
-            return ids
-        # The edge comes from the smoothly enlarged odds; ids only have to reach it.
-        return cv2.resize(spread(ids), size, interpolation=cv2.INTER_NEAREST_EXACT) * (cv2.resize(odds, size) > 0)
+
+def _enlarged(ids: np.ndarray, odds: np.ndarray, size: Size) -> np.ndarray:
+    """The ids at their final size. An edge comes from the smoothly enlarged odds; ids only have to reach it."""
+    width, height, depth = (*size, len(ids))[:3]
+    if ids.shape == (depth, height, width):
+        return ids
+    drawn = np.zeros((depth, height, width), np.int32)
+    for index, place in enumerate(((np.arange(depth) + 0.5) * len(ids) / depth - 0.5).clip(0, len(ids) - 1).tolist()):
+        near, far = sorted((math.floor(place), math.ceil(place)), key=lambda n: abs(n - place))
+        if (reach := np.where(ids[near] > 0, ids[near], ids[far])).any():
+            blend = odds[near] + abs(place - near) * (odds[far] - odds[near])
+            drawn[index] = cv2.resize(spread(reach), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+            drawn[index] *= cv2.resize(blend, (width, height)) > 0
+    return drawn
 
 
 def _by_slice(logits: Any) -> np.ndarray:
@@ -175,7 +185,7 @@ def sole_neighbours(gaps: np.ndarray, beside: np.ndarray, count: int) -> np.ndar
 class SeparateInstancesd(MapTransform):
     """Dictionary twin of ``SeparateInstances``. It replaces the logits by ids, and adds their ``Instances``, "objects".
 
-    The ids are drawn at "size" (width, height), if the data has one. A "tile" of a slide keeps its holes, since they
+    The ids are drawn at "size" (width, height, perhaps slices), if the data has one. A "tile" of a slide keeps its holes, since they
     are filled over the whole slide.
     """
 

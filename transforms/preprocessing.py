@@ -1,6 +1,6 @@
 """From an image file to what the network is shown."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -59,10 +59,16 @@ def preprocess(preprocessing: Pipeline, view: View, window: Window) -> np.ndarra
     """One window as the network is shown it: (rows, columns, channels) of float32."""
     data = apply(preprocessing, {"image": view, "window": window})
     pixels = np.ascontiguousarray(np.asarray(data["image"]).T, np.float32)
-    wanted = (*(map(len, window.part) if window.part else window.size[::-1]), view.plan.in_channels)
+    wanted = (*(map(len, window.part) if window.part else window.size[::-1]), view.plan.plane_channels)
     if pixels.shape != wanted:
         raise BoxNetError(f"preprocessing: must keep an image's shape, but made {pixels.shape[::-1]} of {wanted[::-1]}")
     return pixels
+
+
+def preprocess_slices(preprocessing: Pipeline, view: View, indices: Iterable[int]) -> Iterator[np.ndarray]:
+    """Some whole slices as a 3D network is shown them: each without its neighbours."""
+    alone = View(view.image, view.plan.replace(context=0))
+    return (preprocess(preprocessing, alone, alone.whole(index)) for index in indices)
 
 
 def apply(pipeline: Pipeline, data: Any) -> Any:

@@ -26,10 +26,11 @@ fine_steps: "@steps"
 
 # The rough and the fine network
 encoder: timm/resnet18.a1_in1k  # a name on the Hugging Face hub, a file, or none
+spatial_dims: $@config.spatial_dims()  # 2, 3, or null for 3 if slices are many and thin
 from_rough: true  # the fine network starts from the rough network's weights
 learning_rate: 0.001
 patch: $@plan.patch
-batch: 8
+batch: $@plan.batch
 distort: true  # rotate patches by any angle, stretch them, and change their colours
 gamma: $@plan.gamma
 
@@ -46,6 +47,7 @@ study:
   patient: "@patient"
   rescale: "@rescale"
   classes: $boxnet.training.earlier_classes(@output_dir)
+  spatial_dims: "@spatial_dims"
 plan: $@study.plan
 
 # The model. These four parts are written into the trained bundle.
@@ -55,9 +57,10 @@ preprocessing:
     - {_target_: boxnet.transforms.ReadPlaned, keys: image, plan: "@plan"}
     - {_target_: boxnet.transforms.ScaleLevelsd, keys: image}
 network_def:
-  _target_: boxnet.networks.ResidualUNet
+  _target_: boxnet.networks.default_network
   in_channels: $@plan.in_channels
   out_channels: $@plan.out_channels
+  strides: $@plan.strides
 inferer:
   _target_: boxnet.networks.TiledInferer
   mirror: false
@@ -135,7 +138,7 @@ search:
   tolerance: 1.0  # pixels by which a boundary may miss an extreme point or leave the box
 boundary_network_def:
   _target_: boxnet.networks.BoundaryNet
-  in_channels: $@plan.in_channels
+  in_channels: $@plan.plane_channels
   layers: $len(@plan.layers)
 boundary_trainer:
   _target_: boxnet.networks.Trainer
