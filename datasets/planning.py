@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, permutations
 
 import numpy as np
@@ -12,7 +12,7 @@ import shapely
 from boxnet.annotations import Shape
 from boxnet.annotations.nesting import enclosing
 from boxnet.annotations.sections import CrossSection
-from boxnet.datasets.cases import Case, class_names
+from boxnet.datasets.cases import Case, class_names, class_numbers
 from boxnet.datasets.orientation import plane_matrix, turn_to
 from boxnet.datasets.plan import TYPICAL_SIZE, Plan, coarseness
 
@@ -53,7 +53,7 @@ def derive_plan(cases: Sequence[Case], *, rescale: bool = True, earlier: Sequenc
     scale, zoom = _scales(np.median(sizes), smallest, _crowding(cases)) if rescale else (1.0, 1.0)
     volumes = [case for case in cases if case.depth > 1]
     orientation = next(iter(_commonest([case.orientation for case in volumes if case.orientation])), None)
-    labels = _numbered(class_names(cases), earlier)
+    labels = _numbered(class_names(cases), earlier, class_numbers(cases))
     channel_names = {case.channel_names for case in cases}
     places = _Places(cases, orientation)
     return Plan(
@@ -78,10 +78,11 @@ def derive_plan(cases: Sequence[Case], *, rescale: bool = True, earlier: Sequenc
     )
 
 
-def _numbered(names: Sequence[str], earlier: Sequence[str]) -> list[str]:
+def _numbered(names: Sequence[str], earlier: Sequence[str], fixed: Mapping[int, str]) -> list[str]:
     """The label of each class number. A mask's classes keep theirs, as do those of an earlier run; new ones follow."""
     numbers = {int(found[1]): name for name in names if (found := re.fullmatch(r"class_(?!000)(\d{3})", name))}
-    if not numbers.values() or set(earlier) & (set(names) - set(numbers.values())):
+    numbers |= fixed
+    if not numbers or set(earlier) & (set(names) - set(numbers.values())):
         kept = {n: name for n, name in enumerate(earlier, 1) if name in names}
         numbers = kept | {n: name for n, name in numbers.items() if n not in kept and name not in kept.values()}
     last = max([*numbers, len(earlier) if set(earlier) & set(names) else 0])

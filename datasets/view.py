@@ -75,7 +75,7 @@ class View:
 
     @property
     def slice_step(self) -> float:
-        """From one slice that the network sees to its next, in the image's own. It is negative if they run backwards."""
+        """From one slice that the network sees to its next, in the image's own; negative if they run backwards."""
         return self.plan.slice_step(self.image.spacing) * (-1 if 0 in self.turn.flips else 1)
 
     def window(self, left: int, top: int, width: int, height: int, index: int = 0) -> Window:

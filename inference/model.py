@@ -40,8 +40,9 @@ BATCH_PIXELS = 2**18  # of small slices that go through the network together
 
 
 def find_bundle(run: str | Path) -> Path:
-    """The bundle of a RUN, or that bundle itself."""
-    for folder in (Path(run) / "bundle", Path(run)):
+    """The bundle of a RUN, or that bundle itself; or else that of the last round in which an app trained one."""
+    rounds = sorted(Path(run).glob("trained/[!.]*/bundle"), reverse=True)
+    for folder in (Path(run) / "bundle", Path(run), *rounds):
         if (folder / "configs/inference.yaml").is_file() and (folder / "models/model.pt").is_file():
             return folder
     raise BoxNetError(f"{run}: holds no trained model; `boxnet fit` makes one")
@@ -74,7 +75,9 @@ class Model:
         given = as_spacing(training_spacing)
         self.plan = plan.replace(spacing=given[0]) if given and not plan.spacing else plan
         self.labels, self.weights, self.device = plan.labels, as_path(weights), pick_device(device)
-        self.network = Runner(load_weights(network, self.weights), self.device, inferer, 1 if plan.strides else plan.zoom)
+        self.network = Runner(
+            load_weights(network, self.weights), self.device, inferer, 1 if plan.strides else plan.zoom
+        )
         self._volumes, self._lock = WeakKeyDictionary[Image, VolumeLogits](), Lock()
         self.preprocessing = preprocessing or default_preprocessing(self.plan)
         separation = {name: getattr(plan, name) for name in ("min_area", "fill_holes", "layers", "peak_odds")}

@@ -2,7 +2,7 @@
 
 import torch
 
-from boxnet.networks.devices import laid_out
+from boxnet.networks.devices import layout
 
 
 def jitter(batch: torch.Tensor, *, colours: int, gamma: float = 0.0) -> torch.Tensor:
@@ -22,4 +22,4 @@ def jitter(batch: torch.Tensor, *, colours: int, gamma: float = 0.0) -> torch.Te
         batch = (batch / 4 + 0.5).clamp_(min=1e-3).log_().mul_(noise(gamma, 0.4 * gamma).exp()).exp_().mul_(4).sub_(2)
     gain, mean = noise(0.2, 0.08).exp(), batch[..., ::4, ::4].mean(axes, keepdim=True)
     shifted = torch.addcmul(mean * (1 - gain) + noise(0.2, 0.12), batch, gain)
-    return laid_out(shifted)
+    return shifted.contiguous(memory_format=layout(batch.device, batch.ndim))

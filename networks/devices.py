@@ -40,23 +40,23 @@ def fast_numbers(device: torch.device) -> torch.autocast:
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, enabled=has_bfloat16(device))
 
 
-def laid_out(tensor: torch.Tensor) -> torch.Tensor:
-    """With channels last, which convolutions like; but on MPS, BatchNorm goes wrong so (pytorch#175189, #174345)."""
-    formats = {} if tensor.device.type == "mps" else {4: torch.channels_last, 5: torch.channels_last_3d}
-    return tensor.to(memory_format=formats.get(tensor.ndim, torch.contiguous_format))
+def layout(device: torch.device, axes: int = 4) -> torch.memory_format:
+    """Channels last, which convolutions like; but on MPS, BatchNorm goes wrong with it (pytorch#175189, #174345)."""
+    formats = {} if device.type == "mps" else {4: torch.channels_last, 5: torch.channels_last_3d}
+    return formats.get(axes, torch.contiguous_format)
 
 
 def place(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
     """Move a network to ``device``, in that device's layout."""
-    for parameter in network.to(device).parameters():
-        parameter.data = laid_out(parameter.data)
-    return network
+    axes = {parameter.ndim for parameter in network.parameters()} & {4, 5}
+    kind = layout(device, *axes) if len(axes) == 1 else torch.preserve_format
+    return network.to(device, memory_format=kind)  # type: ignore[call-overload]
 
 
 def send(batch: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy a batch from the CPU to ``device``."""
     if device.type == "mps":  # a copy that does not block may read its source after it is freed (pytorch#189690)
-        return batch.to(device, memory_format=torch.contiguous_format)
+        return batch.to(device, memory_format=layout(device))
     return batch.to(device, non_blocking=True)
 
 

@@ -38,7 +38,7 @@ def label(images: Location, clicks: Location, *, out: Location, **settings: Any)
 def fit(
     images: Location, clicks: Location | None = None, *, out: Location, masks: Location | None = None, **settings: Any
 ) -> Path:
-    """Train a model from clicks, or from ``masks``, and return its bundle.
+    """Train a model from clicks, from ``masks`` or from both, and return its bundle.
 
     Args:
         settings: ``recipe``; ``config``, one or more overlays; and any id of the bundle's training configs, such as
@@ -46,8 +46,8 @@ def fit(
     """
     given = {"clicks_dir": clicks, "masks_dir": masks}
     sources: dict[str, Any] = {key: Path(path) for key, path in given.items() if path is not None}
-    if len(sources) != 1:
-        raise BoxNetError("fit needs either CLICKS or --masks")
+    if not sources:
+        raise BoxNetError("fit needs CLICKS, --masks or both")
     _train(["rough", "refine", "fine"], images, out, **settings | sources)
     say(f"The model is in {Path(out) / 'bundle'}; look at {Path(out) / 'report.html'}")
     return Path(out) / "bundle"

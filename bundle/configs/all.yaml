@@ -2,7 +2,7 @@
 
 # The data
 dataset_dir: images  # a folder, one image or a datalist
-clicks_dir: null  # give this or masks_dir
+clicks_dir: null  # give this, masks_dir or both
 masks_dir: null
 output_dir: run
 spacing: null  # millimetres a pixel, where files lack it
@@ -26,7 +26,7 @@ fine_steps: "@steps"
 
 # The rough and the fine network
 encoder: timm/resnet18.a1_in1k  # a name on the Hugging Face hub, a file, or none
-spatial_dims: $@config.spatial_dims()  # 2, 3, or null for 3 if slices are many and thin
+spatial_dims: 2  # 2, 3, or null for 3 if slices are many and thin
 from_rough: true  # the fine network starts from the rough network's weights
 learning_rate: 0.001
 patch: $@plan.patch

@@ -56,7 +56,7 @@ def test_on_mps_batchnorm_never_sees_channels_last_and_copies_block(copies, chan
 
 
 def test_on_mps_jitter_keeps_channels_first(monkeypatch):
-    monkeypatch.setattr("boxnet.networks.augment.layout", lambda _: layout(MPS))
+    monkeypatch.setattr("boxnet.networks.augment.layout", lambda _, axes: layout(MPS, axes))
     assert jitter(torch.rand(2, 3, 8, 8), colours=3).is_contiguous()
 
 
