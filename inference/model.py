@@ -75,9 +75,8 @@ class Model:
         given = as_spacing(training_spacing)
         self.plan = plan.replace(spacing=given[0]) if given and not plan.spacing else plan
         self.labels, self.weights, self.device = plan.labels, as_path(weights), pick_device(device)
-        self.network = Runner(
-            load_weights(network, self.weights), self.device, inferer, 1 if plan.strides else plan.zoom
-        )
+        zoom = plan.zoom if plan.spatial_dims == 2 else 1  # a volume is resampled as it is read
+        self.network = Runner(load_weights(network, self.weights), self.device, inferer, zoom)
         self._volumes, self._lock = WeakKeyDictionary[Image, VolumeLogits](), Lock()
         self.preprocessing = preprocessing or default_preprocessing(self.plan)
         separation = {name: getattr(plan, name) for name in ("min_area", "fill_holes", "layers", "peak_odds")}

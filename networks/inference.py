@@ -52,10 +52,10 @@ class TiledInferer(Inferer):
         if len(tiles) == 1:
             return run(inputs)
         result = None
-        for read, kept, place in (zip(*cuts, strict=True) for cuts in tiles):
+        for read, kept, target in (zip(*cuts, strict=True) for cuts in tiles):
             logits = run(inputs[..., *read])
             result = logits.new_empty(*logits.shape[:2], *inputs.shape[2:]) if result is None else result
-            result[..., *place] = logits[..., *kept]
+            result[..., *target] = logits[..., *kept]
         return result
 
     def _cuts(self, length: int, axes: int) -> list[tuple[slice, slice, slice]]:

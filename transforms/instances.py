@@ -185,8 +185,8 @@ def sole_neighbours(gaps: np.ndarray, beside: np.ndarray, count: int) -> np.ndar
 class SeparateInstancesd(MapTransform):
     """Dictionary twin of ``SeparateInstances``. It replaces the logits by ids, and adds their ``Instances``, "objects".
 
-    The ids are drawn at "size" (width, height, perhaps slices), if the data has one. A "tile" of a slide keeps its holes, since they
-    are filled over the whole slide.
+    The ids are drawn at "size" (width, height, perhaps slices), if the data has one. A "tile" of a slide keeps its
+    holes, since they are filled over the whole slide.
     """
 
     def __init__(self, keys: str = "pred", **settings: Any) -> None:

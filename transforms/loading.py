@@ -16,7 +16,7 @@ class ReadImage(Transform):
     """Reads any image as (channels, x, y), or a volume as (channels, x, y, slices), with the axes that clicks use."""
 
     def __call__(self, path: str | Path) -> MetaTensor:
-        image = open_image(path)
+        image = open_image(path if isinstance(path, Path) else Path(path))
         pixels = image.read().T.astype(np.float32, order="C")
         return MetaTensor(pixels if image.is_volume else pixels[..., 0], affine=image.affine)  # type: ignore[arg-type]
 
