@@ -29,7 +29,8 @@ class ReadPlaned(MapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         source = data[self.keys[0]]
-        view = source if isinstance(source, View) else View(open_image(source if isinstance(source, Path) else Path(source)), self.plan)
+        source = Path(source) if isinstance(source, str) else source
+        view = source if isinstance(source, View) else View(open_image(source), self.plan)
         window = data.get("window") or view.whole(data.get("slice", 0))
         pixels, levels = view.read(window), view.levels
         return {**data, self.keys[0]: (pixels if view.plan.window else dimmed(pixels, levels)).T, "levels": levels}
