@@ -43,7 +43,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--clicks": _path("CLICKS", "where clicks are stored"),
     "--masks": _path("MASKS", "full masks to train on, beside CLICKS or in their place"),
     "--from": _path("RUN", "go on from this model, with its class numbers and its split", dest="from_run"),
-    "--run": _path("RUN", "a trained model, for refined outlines and predictions"),
+    "--run": _path("RUN", "a trained model to start from, and where new ones are kept"),
     "--review": _path("FILE", "a review.json, or the output that holds one, to step through"),
     "--compare": _path("OTHER", "a second set of predictions, for a paired comparison"),
     "--classes": _path("FILE", "the names of numbered classes, in YOLO files or tables"),
@@ -72,7 +72,10 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     },
     "--seed": {"type": _whole(0), "metavar": "N", "help": "of all random choices (default: 0)"},
     "--device": {"help": "auto (the default), cpu, mps, cuda or cuda:N"},
-    "--encoder": {"metavar": "NAME|FILE|none", "help": "pretrained ResNet-18 (default: timm/resnet18.a1_in1k)"},
+    "--encoder": {
+        "metavar": "NAME|FILE|none",
+        "help": "pretrained ConvNeXt-Atto or ResNet-18 (default: timm/convnext_atto.d2_in1k)",
+    },
     "--spacing": {"type": as_spacing, "metavar": "MM", "help": "pixel size where files lack it: 0.5 or 0.5,0.5,2"},
     "--training-spacing": {
         "type": as_spacing,
@@ -114,8 +117,8 @@ _COMMANDS = {
     ),
     "annotate": (
         "boxnet.apps.annotator:annotate",
-        "six clicks an object, in napari",
-        "images clicks --run --review --label --spacing --training-spacing --device",
+        "click, train and correct, in napari",
+        "images clicks --run --review --label --steps --encoder --spacing --training-spacing --device",
     ),
     "import": (
         "boxnet.scripts:import_annotations",

@@ -99,3 +99,30 @@ def test_the_only_complete_images_are_not_all_held_out(cases):
 def test_accepted_predictions_are_never_held_out(cases):
     held = held_out(cases(20, shape=lambda n: {"source": "model"} if n > 4 else {}))
     assert len(held) == 2 and patients(held) <= {"p0", "p1", "p2", "p3", "p4"}
+
+
+def test_an_earlier_split_is_kept_and_topped_up_from_new_images(cases, tmp_path):
+    every = cases(40, each=2, name="case{}_{}")
+    trained = {case.stem for case in every if case.stem < "case5" and case.stem != "case0_1"} - {"case0_0"}
+    held = held_out(every, held={"case0_0"}, trained=trained)
+    assert len(held) == 4 and held > {"case0_0", "case0_1"} and not held & trained
+    assert held_out(every[:6], held={"case0_0"}) == {"case0_0", "case0_1"}
+    (tmp_path / "held.txt").write_text("case1_0")
+    with pytest.raises(BoxNetError, match="learnt from 'case1_0'"):
+        held_out(every, str(tmp_path / "held.txt"), trained={"case1_1"})
+
+
+def test_folds_part_the_patients_evenly_and_spread_a_rare_class(cases):
+    every = cases(18, each=2, name="case{}_{}", label=lambda n: "rare" if n in (0, 6) else "cell")
+    folds = [held_out(every, f"{number}/3") for number in (1, 2, 3)]
+    assert sorted(stem for fold in folds for stem in fold) == [case.stem for case in every]
+    assert [(len(fold), len(patients(fold))) for fold in folds] == [(6, 3)] * 3
+    assert not any(fold >= {"case0_0", "case3_0"} for fold in folds)
+
+
+@pytest.mark.parametrize(
+    ("fold", "message"), [("1/4", "images are of 3"), ("3/2", "as 2/5"), ("2/2", "1 of 2: leaves")]
+)
+def test_folds_that_cannot_be_are_refused(cases, fold, message):
+    with pytest.raises(BoxNetError, match=message):
+        held_out(cases(3, label=lambda n: "cell" if n else "rare"), fold)
