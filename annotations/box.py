@@ -1,7 +1,7 @@
 """The tilted box of an object, and the outline that its extreme points alone imply."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
 
@@ -77,6 +77,11 @@ class TiltedBox:
         axes /= np.linalg.norm(axes, axis=1, keepdims=True)
         extremes = None if self.extremes is None else move(self.extremes)
         return TiltedBox(axes, axes @ first, axes @ third, move(self.centre[None])[0], extremes)
+
+    def holding(self, points: np.ndarray) -> TiltedBox:
+        """This box, grown to hold some points. Its extreme points stay where they are."""
+        local = np.r_[[self.low, self.high], points @ self.axes.T]
+        return replace(self, low=local.min(0), high=local.max(0))
 
     @property
     def size(self) -> np.ndarray:

@@ -13,7 +13,10 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StringConstraints, model_validator
 
 from boxnet.annotations.box import TiltedBox
+from boxnet.annotations.contours import trace
+from boxnet.annotations.corrections import Bent, Corrections, bend, honour
 from boxnet.annotations.raster import bounds, fill_within
+from boxnet.annotations.tube import Tube
 from boxnet.errors import BoxNetError
 from boxnet.imaging.image import MAX_MASK_PIXELS
 
@@ -32,6 +35,7 @@ KINDS = (*PLANAR_KINDS, *SOLID_KINDS, "spine", "diameters", "mask")
 CORRECTIONS = ("edge", "inside", "outside")
 POINT_KEYS = tuple(key for key in KINDS + CORRECTIONS if key != "mask")
 VERSION_2_KEYS = (*KINDS[len(PLANAR_KINDS) :], *CORRECTIONS, "span", "axis", "frame", "hole", "rejected")
+UNSERVED_KEYS = ("frame",)
 UNSUPPORTED = "{!r} is part of the clicks format, but this release of BoxNet cannot use it yet"
 
 
@@ -111,6 +115,20 @@ class Mask(_Record):
             raise ValueError("is empty")
         return self
 
+    @classmethod
+    def of(cls, pixels: np.ndarray, origin: ArrayLike = (0, 0)) -> Mask:
+        """The true pixels of a (rows, columns) array whose first pixel is at the (x, y) of ``origin``."""
+        window = bounds(np.argwhere(pixels)[:, ::-1], pixels.shape)
+        flat = pixels[window].astype(bool).ravel("F")
+        counts = np.diff(np.r_[0, np.flatnonzero(np.diff(flat, prepend=False)), len(flat)])
+        corner = np.add(origin, (window[1].start, window[0].start))
+        return cls(origin=corner.tolist(), size=pixels[window].shape, counts=counts.tolist())
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """Its window, as (rows, columns) of booleans."""
+        return np.repeat(np.arange(len(self.counts)) % 2 == 1, self.counts).reshape(self.size, order="F")
+
 
 class _OnSlice(_Record):
     slice: Index | None = None
@@ -124,19 +142,16 @@ class _OnSlice(_Record):
     @property
     def index(self) -> int:
         """Of its slice, counted from 0. A 2D image is one slice."""
-        self._require_supported()
+        if self.frame:
+            raise BoxNetError(UNSUPPORTED.format("frame"))
         return self.slice or 0
-
-    def _require_supported(self) -> None:
-        """Guards all geometry, so that no caller can take an entry for less than it says."""
-        if self.version_2_keys:
-            raise BoxNetError(UNSUPPORTED.format(self.version_2_keys[0]))
 
 
 class Shape(_OnSlice):
     """One object, or one part of it: exactly one of ``KINDS``, or only corrections to its group.
 
-    A shape with ``version_2_keys`` can be read, checked and written. Asking for its geometry raises ``BoxNetError``.
+    Its geometry is that of this entry alone, in its own plane. ``with_sections`` adds what its group says, and turns
+    solids and diameters into shapes that have a geometry.
 
     >>> Shape(label="gland", clicks=[[4, 5], [6, 5], [5, 2], [0, 5], [10, 5], [5, 8]]).tilted_box.size
     array([10.,  6.])
@@ -174,7 +189,7 @@ class Shape(_OnSlice):
         if self.holes and self.polygon is None:
             raise ValueError('only a polygon can have "holes"')
         if self.kind in PLANAR_KINDS:
-            self._box  # noqa: B018 - raises if the points give no direction or no area
+            self.drawn_box  # noqa: B018 - raises if the points give no direction or no area
         if self.version_2_keys or self.kind not in PLANAR_KINDS:
             self._check_points()
             self._check_keys()
@@ -238,49 +253,127 @@ class Shape(_OnSlice):
 
     @property
     def points(self) -> np.ndarray:
-        """The points of ``clicks``, ``box`` or ``polygon``, as rows of (x, y)."""
-        return np.array(self.clicks or self.box or self.polygon or (), dtype=float)
+        """The points of ``clicks``, ``box``, ``polygon`` or ``spine``, as rows of (x, y)."""
+        return np.array(self.clicks or self.box or self.polygon or self.spine or (), dtype=float)
+
+    @cached_property
+    def corrections(self) -> Corrections:
+        """Its ``edge``, ``inside`` and ``outside`` points."""
+        return Corrections(*(np.reshape(getattr(self, key), (-1, self.dimensions)) for key in CORRECTIONS))
+
+    def entry_or(self, position: int) -> int:
+        """Its position in its file's objects, given the one that it has in its image's annotation."""
+        return position
 
     @property
+    def uncorrected(self) -> Self:
+        """This shape with no corrections."""
+        plain = self.replace(**dict.fromkeys(CORRECTIONS, ()))
+        vars(plain)["drawn_box"] = self.drawn_box
+        return plain
+
+    @cached_property
+    def extent(self) -> np.ndarray:
+        """The least and the greatest (x, y, slice) that its points reach."""
+        lists = list(self.point_lists.values())
+        lists += [(self.mask.origin, np.add(self.mask.origin, self.mask.size[::-1]))] if self.mask else []
+        points = np.concatenate([self.in_space(points) for points in lists])
+        return np.array([points.min(0), points.max(0)])
+
+    def in_space(self, points: Any) -> np.ndarray:
+        """Some of its points as rows of (x, y, slice)."""
+        points = np.reshape(points, (-1, self.dimensions))
+        return points if self.dimensions == 3 else np.insert(points, self.normal_axis, self.slice or 0, axis=1)
+
+    @property
+    def normal_axis(self) -> int:
+        """The axis along which its ``slice`` counts: 0 for x, 1 for y, and otherwise 2."""
+        return "xyz".index(self.axis or "z")
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether its outline is traced or painted, and has nothing left to be searched."""
+        return bool(self.polygon or self.mask) and not self.corrections
+
+    @cached_property
+    def tube(self) -> Tube:
+        """What a spine implies."""
+        return Tube(self.points, self.corrections.edge)
+
+    @cached_property
     def tilted_box(self) -> TiltedBox:
-        """The object's box. A polygon's lies along its major axis."""
-        self._require_supported()
-        return self._box
+        """The object's box, grown to hold its corrections. A polygon's lies along its major axis."""
+        if not self.corrections:
+            return self.drawn_box
+        return self.drawn_box.holding(np.concatenate([self.corrections.edge, *self._corrected]))
 
     @property
     def own_box(self) -> TiltedBox:
-        """The box that this shape fills on its slice."""
-        return self.tilted_box
+        """The box that gives this shape's size and place on its slice."""
+        return self.tube.straightened if self.spine else self.tilted_box
 
     @cached_property
-    def _box(self) -> TiltedBox:
-        points = self.points
+    def drawn_box(self) -> TiltedBox:
+        """The box before any correction."""
         if self.clicks is not None:
-            return TiltedBox.from_clicks(points)
+            return TiltedBox.from_clicks(self.points)
         if self.box is not None:
-            return TiltedBox.from_corners(points)
+            return TiltedBox.from_corners(self.points)
+        points = self.points if self.polygon else np.concatenate(self.drawn())
         return TiltedBox.around(points, np.linalg.eigh(np.cov(points.T))[1][:, 1])
 
-    def outline(self) -> list[np.ndarray]:
-        """The best guess that needs no image: the outer ring, then any holes."""
-        self._require_supported()
-        if self.polygon is None:
-            return [self.tilted_box.outline()]
-        return [np.array(ring) for ring in (self.polygon, *self.holes)]
+    @property
+    def pins(self) -> np.ndarray | None:
+        """The points that its drawn outline is known to pass through. None if it is known all round."""
+        if self.polygon or self.mask or self.spine:
+            return None
+        return np.zeros((0, 2)) if self.drawn_box.extremes is None else self.drawn_box.extremes
 
-    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Shape:
+    def drawn(self) -> list[np.ndarray]:
+        """Its rings before any correction."""
+        if self.polygon:
+            return [np.array(ring) for ring in (self.polygon, *self.holes)]
+        if self.mask:
+            return [ring for polygon in trace(self.mask.pixels, self.mask.origin) for ring in polygon]
+        if self.dimensions == 3 or self.kind in (None, "diameters"):
+            raise BoxNetError(f"{next(iter(self.point_lists))!r} has no outline by itself; call with_sections first")
+        return self.tube.rings if self.spine else [self.drawn_box.outline()]
+
+    def outline(self) -> list[np.ndarray]:
+        """The best guess that needs no image: the outer ring, then any holes and further pieces."""
+        return self._corrected if self.corrections else self.drawn()
+
+    def bent(self, shown: list[np.ndarray]) -> Bent:
+        """Its rings, bent through its edge points and past the points that ``shown`` has on the wrong side."""
+        edge = self.corrections.edge[: 0 if self.spine else None]  # those of a spine give its width
+        return bend(self.drawn(), edge, self.corrections.broken(shown), self.pins)
+
+    @cached_property
+    def _corrected(self) -> list[np.ndarray]:
+        return honour(self.bent(self.drawn()).rings, self.corrections, 0.5)
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Self:
         """This shape under an affine map of rows of (x, y). Its box and its outline follow the map too."""
-        box = self.tilted_box.moved(move)
-        holes = [move(np.array(hole)).tolist() for hole in self.holes]
-        moved = self.replace(**{str(self.kind): move(self.points).tolist()}, holes=holes)
-        vars(moved)["_box"] = box  # stretched points alone would give another box
+        moved = self.replace(**self._moved_fields(move))
+        if not self.spine:  # stretched points alone would give another box
+            vars(moved)["drawn_box"] = self.drawn_box.moved(move)
         return moved
+
+    def _moved_fields(self, move: Callable[[np.ndarray], np.ndarray]) -> dict[str, Any]:
+        lists = {key: move(np.array(points)).tolist() for key, points in self.point_lists.items()}
+        return lists | {"holes": [move(np.array(hole)).tolist() for hole in self.holes]}
 
 
 class Region(_OnSlice):
     """An area in which every object is annotated."""
 
     polygon: Ring
+
+
+class Rejection(Region):
+    """Where a rejected proposal lay. It says nothing of how complete the rest of its image is."""
+
+    label: Name
 
 
 class Annotation(_Record):
@@ -302,9 +395,10 @@ class Annotation(_Record):
         """Whether all unmarked space on slice ``index`` is background. If not, only that in ``regions_on`` is."""
         if self.complete or index in self.slices:
             return True
-        if self.complete is False or self.regions or slide:
+        if self.complete is False or slide or any(not isinstance(each, Rejection) for each in self.regions):
             return False
-        return not volume or (not self.slices and any(shape.slice == index for shape in self.objects))
+        parts = (shape for shape in self.objects if shape.slice == index)
+        return not volume or (not self.slices and any(s.kind and not (s.axis or s.hole or s.rejected) for s in parts))
 
     def known_area(
         self, shape: tuple[int, ...], index: int = 0, origin: ArrayLike = (0, 0), **kind: bool
@@ -322,14 +416,21 @@ class Annotation(_Record):
 
     def objects_on(self, index: int = 0) -> dict[int, Shape]:
         """The shapes on one slice, by their position in ``objects``."""
-        return {n: shape for n, shape in enumerate(self.objects) if shape.index == index}
+        shapes = enumerate(self.objects)
+        return {n: shape for n, shape in shapes if shape.index == index and shape.dimensions == 2 and not shape.axis}
+
+    def entry(self, position: int) -> int:
+        """Where one of ``objects`` is in its file. That differs after ``with_sections``."""
+        return self.objects[position].entry_or(position)
 
     def instance_ids(self) -> list[int]:
-        """The id of each entry of ``objects`` in a mask: counted from 1, and shared by the parts of a group."""
+        """The id of each entry of ``objects`` in a mask: from 1, shared within a group, and 0 if it is rejected."""
         ids: dict[object, int] = {}
         keys = [n if shape.group is None else str(shape.group) for n, shape in enumerate(self.objects)]
-        return [ids.setdefault(key, len(ids) + 1) for key in keys]
+        pairs = zip(keys, self.objects, strict=True)
+        return [0 if shape.rejected else ids.setdefault(key, len(ids) + 1) for key, shape in pairs]
 
     def label_counts(self) -> Counter[str]:
         """How many objects have each label. The parts of a group count once."""
-        return Counter(dict(zip(self.instance_ids(), (shape.label for shape in self.objects), strict=True)).values())
+        pairs = zip(self.instance_ids(), self.objects, strict=True)
+        return Counter({number: shape.label for number, shape in pairs if number}.values())

@@ -18,13 +18,13 @@ from boxnet.annotations.clicks import (
     POINT_KEYS,
     SLICE_TOLERANCE,
     SOLID_KINDS,
+    UNSERVED_KEYS,
     UNSUPPORTED,
     VERSION,
     Annotation,
     Region,
     Shape,
 )
-from boxnet.annotations.sections import SERVED_KEYS, is_solid
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json, write_text
 
@@ -94,7 +94,7 @@ def examine_clicks(path: Path, size: tuple[int, int] | None = None, depth: int =
         problems += _once_a_key(given, '{!r} needs "version": 2 in the file')
     if size:
         problems += misfits(annotation, size, depth, numbers)
-        unserved = {place: set(entry.version_2_keys).difference(SERVED_KEYS) for place, entry in entries.items()}
+        unserved = {place: set(entry.version_2_keys).intersection(UNSERVED_KEYS) for place, entry in entries.items()}
         problems += _once_a_key(unserved, UNSUPPORTED)
     if problems:
         return Examined([f"{path}: {problem}" for problem in problems], None, shapes)
@@ -205,13 +205,9 @@ def misfits(
     labels: dict[int, str] = {}
     parts = list(zip(numbers or count(1), annotation.objects, annotation.instance_ids(), strict=False))
     bodies = {(instance, shape.frame) for _, shape, instance in parts if shape.kind and not shape.hole}
-    solids = {instance for _, shape, instance in parts if is_solid(shape)}
     for n, shape, instance in parts:
-        causes = list(shape_misfits(shape, size, depth))
-        if shape.axis and instance not in solids and not causes:
-            causes = ["'axis' needs a solid in its group, which says how far the object reaches"]
-        yield from (f"object {n}: {cause}" for cause in causes)
-        if labels.setdefault(instance, shape.label) != shape.label:
+        yield from (f"object {n}: {cause}" for cause in shape_misfits(shape, size, depth))
+        if instance and labels.setdefault(instance, shape.label) != shape.label:
             yield f"object {n}: is {shape.label!r}, but another part of group {shape.group!r} is {labels[instance]!r}"
         if (shape.hole or not shape.kind) and (instance, shape.frame) not in bodies:
             key = "hole" if shape.hole else next(iter(shape.point_lists))

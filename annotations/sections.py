@@ -1,52 +1,29 @@
-"""Solids as a cross-section on each of their slices, which is how the networks and the search take them."""
+"""From the entries of a clicks file to shapes on slices, which is how the networks and the search take them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import shapely
 
-from boxnet.annotations.box import TiltedBox
-from boxnet.annotations.clicks import SOLID_KINDS, Annotation, Points, Ring, Shape
+from boxnet.annotations.areas import to_area
+from boxnet.annotations.clicks import CORRECTIONS, SOLID_KINDS, Annotation, Region, Rejection, Shape
+from boxnet.annotations.linking import link_slices
+from boxnet.annotations.prompts import CrossSection, Prompt, gather, joins, plain, with_usual_radii
 from boxnet.annotations.solid import Solid
+from boxnet.annotations.stacks import Rings, plane_slices, tube_slices
+from boxnet.annotations.tube import Tube
 
-SERVED_KEYS = (*SOLID_KINDS, "diameters", "span", "axis")  # those of version 2 that ``with_sections`` resolves
+__all__ = ["CrossSection", "is_solid", "solid_ids", "with_sections"]
+
 GRID = 41  # samples across a solid's box, on which its cross-sections are traced
 RING_POINTS = 16  # of a clicked cross-section, through which its solid is bent
 SLIP = 0.05  # in the units of ``Solid.field``: a click that lies no deeper in a neighbour proves nothing
 LEAST_DEPTH = 0.03  # likewise: every slice of a solid holds at least this much of it
-
-
-class CrossSection(Shape):
-    """A solid's estimated shape on a slice that nobody clicked. Its ``box`` is that of the whole solid.
-
-    Attributes:
-        ring: its outline.
-        doubt: of that outline, from 0 to 2. It is highest at the solid's ends, which may be pointed or flat.
-        touches: those of the solid's extreme points in x and y that lie on this slice.
-        normals: the outward normal at each of them.
-        bays: pairs of groups, one of them its own, of which the first gives way to the second where they overlap.
-    """
-
-    ring: Ring
-    doubt: float
-    touches: Points = ()
-    normals: Points = ()
-    bays: tuple[tuple[int, int], ...] = ()
-
-    @cached_property
-    def own_box(self) -> TiltedBox:
-        return Shape(polygon=self.ring).tilted_box
-
-    def outline(self) -> list[np.ndarray]:
-        return [np.array(self.ring)]
-
-    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Shape:
-        """This section under a map that scales and shifts."""
-        lists = {key: move(np.reshape(getattr(self, key), (-1, 2))).tolist() for key in ("box", "ring", "touches")}
-        return self.replace(**lists)
+# The doubt of cross-sections that come from a spine, from several planes, and from one plane.
+TUBE_DOUBT, PLANES_DOUBT, PLANE_DOUBT = 0.7, 0.5, 1.2
+ROOM = 0.15  # of such a cross-section's width, by which the search may pass it
 
 
 def is_solid(shape: Shape) -> bool:
@@ -60,99 +37,159 @@ def solid_ids(annotation: Annotation) -> set[int]:
     return {number for shape, number in pairs if isinstance(shape, CrossSection)}
 
 
-def with_sections(annotation: Annotation, depth: int) -> Annotation:
-    """An annotation that has only shapes on slices. Each entry keeps its position, and each object its id.
+def with_sections(annotation: Annotation, depth: int = 1, spacing: Sequence[float] | None = None) -> Annotation:
+    """An annotation whose entries are all parts of objects, each on one slice. Every object keeps its id.
 
-    A solid's entry becomes its middle cross-section, and its others follow the last entry.
+    Holes and corrections go to the parts that they concern, and rejections become regions. ``Annotation.entry`` gives
+    a part's position in the file. ``spacing`` is that of the volume's voxels.
     """
-    if not any(key in SERVED_KEYS for shape in annotation.objects for key in shape.version_2_keys):
+    if all(isinstance(shape, Prompt) or not shape.version_2_keys for shape in annotation.objects):
         return annotation
-    members = defaultdict[int, list[int]](list)
-    for position, number in enumerate(annotation.instance_ids()):
-        members[number].append(position)
-    shapes, solids = list(annotation.objects), list[tuple[Shape, Solid]]()
-    for number, positions in members.items():
-        if shapes[positions[0]].group is not None or is_solid(shapes[positions[0]]):
-            for n in positions:
-                shapes[n] = shapes[n].replace(group=number)
-        parts = [shapes[n] for n in positions]
-        entries = list(filter(is_solid, parts))  # of several, nothing says which one a cross-section belongs to
-        solids += [(e, _solid(e, depth).through(_surface_points(parts * (len(entries) == 1)))) for e in entries]
-    bays, estimated = _bays(solids), defaultdict[object, list[Shape]](list)
-    clicked = {n: _as_clicks(shape) for n, shape in enumerate(shapes) if not (shape.kind in SOLID_KINDS or shape.axis)}
-    for entry, solid in solids:
-        slices = {clicked[n].slice for n in members[int(entry.group or 0)] if n in clicked}
-        estimated[entry.group] += _sections(solid, entry, slices, [pair for pair in bays if entry.group in pair])
-    for number, positions in members.items():
-        own = estimated[number]
-        spare = [*(clicked[n] for n in positions if n in clicked), *own][0]
-        for n in positions:
-            shapes[n] = clicked.get(n) or (own.pop(len(own) // 2) if own else spare)
-        shapes += own
+    steps = np.array(spacing if spacing and np.isfinite(spacing).all() else (1, 1, 1), float)
+    scale, annotation = steps / steps[:2].min(), _link_planes(annotation, steps)
+    members, rejected = defaultdict[int, list[Prompt]](list), list[Region]()
+    for position, (shape, number) in enumerate(zip(annotation.objects, annotation.instance_ids(), strict=True)):
+        if shape.rejected:
+            rejected += _rejections(Prompt.of(shape, rejected=False, group=0), depth, scale)
+        else:
+            members[number].append(Prompt.of(shape, entry=position, group=number))
+    solids = {number: _solids(entries, depth) for number, entries in members.items()}
+    bays, shapes = _bays([pair for own in solids.values() for pair in own]), list[Prompt]()
+    for number, entries in members.items():
+        parts = _parts(entries, solids[number], [pair for pair in bays if number in pair], depth, scale)
+        is_alone = len(parts) == 1 and annotation.objects[entries[0].entry].group is None
+        shapes += [parts[0].replace(group=None)] if is_alone and not isinstance(parts[0], CrossSection) else parts
+    return annotation.replace(objects=list(with_usual_radii(shapes)), regions=(*annotation.regions, *rejected))
+
+
+def _parts(
+    entries: Sequence[Prompt], solids: Sequence[tuple[Prompt, Solid]], bays: list[Any], depth: int, scale: np.ndarray
+) -> list[Prompt]:
+    """One object's shapes on slices."""
+    flat = [part for entry in entries if entry.kind and _is_flat(entry) for part in plain(entry)]
+    clicked = {part.slice for part in flat if not part.hole}
+    bodies = [entry for entry in entries if entry.kind and not entry.hole and not _is_flat(entry)]
+    estimated = [section for entry, solid in solids for section in _sections(solid, entry, bays)]
+    estimated += _from_tubes([entry for entry in entries if not entry.hole], depth, scale)
+    if bodies and not estimated:
+        estimated += _from_planes(bodies, depth, scale)
+    flat += [section for section in estimated if section.slice not in clicked]
+    for hole in (entry for entry in entries if entry.hole and (is_solid(entry) or not _is_flat(entry))):
+        alone = [hole.replace(hole=False)]
+        own = _parts(alone, _solids(alone, depth), [], depth, scale)
+        flat += [part.replace(hole=True) for part in own if part.slice != hole.slice or hole.axis]
+    by_slice = defaultdict[int | None, list[Prompt]](list)
+    for shape in (*flat, *(part for entry in entries for part in _bare_corrections(entry, depth))):
+        by_slice[shape.slice].append(shape)
+    gathered = {index: gather(own) for index, own in by_slice.items() if any(s.kind and not s.hole for s in own)}
+    parts = [part for own in gathered.values() for part in own]
+    if elsewhere := [shape for index, own in by_slice.items() if index not in gathered for shape in own]:
+        parts[:1] = [part.replace(elsewhere=elsewhere) for part in parts[:1]]
+    return parts
+
+
+def _is_flat(entry: Shape) -> bool:
+    return entry.dimensions == 2 and not entry.axis
+
+
+def _bare_corrections(entry: Prompt, depth: int) -> Iterator[Prompt]:
+    """Those of an entry's corrections that no shape on a slice carries. An edge point between slices is on none."""
+    if _is_flat(entry):
+        yield from () if entry.kind else (entry,)
+        return
+    for key in () if entry.hole else CORRECTIONS:
+        for x, y, z in entry.in_space(getattr(entry, key)).tolist():
+            if key != "edge" or abs(z - round(z)) < 0.25:
+                place = {"slice": int(np.clip(round(z), 0, depth - 1)), key: [(x, y)]}
+                yield Prompt(label=entry.label, group=entry.group, entry=entry.entry, **place)
+
+
+def _rejections(entry: Prompt, depth: int, scale: np.ndarray) -> Iterator[Rejection]:
+    for part in _parts([entry], _solids([entry], depth), [], depth, scale):
+        # A region has no holes, so its ring goes out to each and comes back along the same line.
+        outer, *holes = part.outline()
+        ring = np.vstack([outer, outer[:1], *(piece for hole in holes for piece in (hole, hole[:1], outer[:1]))])
+        yield Rejection(label=entry.label, slice=part.slice, polygon=ring.tolist())
+
+
+def _link_planes(annotation: Annotation, steps: np.ndarray) -> Annotation:
+    """Shapes in the other two planes that continue each other are one object, as those on slices are."""
+    shapes, taken = list(annotation.objects), {str(shape.group) for shape in annotation.objects}
+    for axis, name in enumerate("xy"):
+        free = [n for n, s in enumerate(shapes) if s.axis == name and s.group is None and not s.rejected]
+        flat = Annotation(objects=[plain(Prompt.of(shapes[n], axis=None))[0] for n in free])
+        for n, linked in zip(free, link_slices(flat, steps[axis] / steps[1 - axis]).objects, strict=True):
+            if linked.group is not None:
+                shapes[n] = shapes[n].replace(group=f"{name}{linked.group}".ljust(max(map(len, taken)) + 1, "_")[:200])
     return annotation.replace(objects=shapes)
 
 
-def _bays(solids: Sequence[tuple[Shape, Solid]]) -> list[tuple[Any, Any]]:
+def _bays(solids: Sequence[tuple[Prompt, Solid]]) -> list[tuple[Any, Any]]:
     """Pairs of groups of which the first has a bay for the second: its solid holds the other's clicks more deeply."""
     boxes = shapely.box(*np.reshape([(*solid.low[:2], *solid.high[:2]) for _, solid in solids], (-1, 4)).T)
     pairs = [(solids[a], solids[b]) for a, b in shapely.STRtree(boxes).query(boxes).T if a != b]
     return [(a.group, b.group) for (a, own), (b, other) in pairs if own.intrusion(other) > SLIP + other.intrusion(own)]
 
 
-def _as_clicks(shape: Shape) -> Shape:
-    """Two RECIST diameters end at an object's extreme points. One gives only the box of a circle."""
-    if shape.diameters is None:
-        return shape
-    first, second, *others = np.array(shape.diameters)
-    across = (second - first)[::-1] * (0.5, -0.5)
-    if others:
-        direction = max([first, second], others, key=lambda ends: np.hypot(*(ends[1] - ends[0])))
-        points = {"clicks": np.array([*direction, first, second, *others]).tolist()}
-    else:
-        points = {"box": np.array([first - across, second - across, second + across, first + across]).tolist()}
-    return shape.replace(diameters=None, span=None, **points)
+def _solids(entries: Sequence[Prompt], depth: int) -> list[tuple[Prompt, Solid]]:
+    """One object's solids. Cross-sections in two planes give its extent as well as a solid's own entry does."""
+    entries = [entry for entry in entries if not entry.hole]
+    given = [(entry, _solid(entry, depth)) for entry in entries if is_solid(entry)]
+    sections = [entry for entry in entries if entry.kind and entry.slice is not None]
+    if len(given) > 1 or not (given or len({entry.axis for entry in sections}) > 1):
+        return given  # of several, nothing says which one a cross-section belongs to
+    surface = _surface_points(sections)
+    entry, solid = given[0] if given else (sections[0], Solid.from_corners(surface, depth))
+    edge, inside, outside = (np.concatenate([e.in_space(getattr(e, key)) for e in entries]) for key in CORRECTIONS)
+    return [(entry, solid.through(np.r_[surface, edge], depth).past(inside, outside, depth))]
 
 
-def _solid(entry: Shape, depth: int) -> Solid:
+def _solid(entry: Prompt, depth: int) -> Solid:
     if entry.extremes:
         return Solid.from_extremes(entry.extremes, depth)
     if entry.corners:
         return Solid.from_corners(entry.corners, depth)
-    ring = _as_clicks(entry).outline()[0]
-    return Solid.from_corners(np.c_[[ring.min(0), ring.max(0)], np.array(entry.span)], depth)
+    ring = _outlines(entry)[0][0]
+    return Solid.from_corners(np.insert([ring.min(0), ring.max(0)], entry.normal_axis, entry.span or 0, axis=1), depth)
 
 
-def _surface_points(parts: Iterable[Shape]) -> np.ndarray:
+def _outlines(entry: Prompt) -> list[Rings]:
+    """Of the pieces of an entry, in its own plane."""
+    return [part.outline() for part in plain(entry.replace(axis=None))]
+
+
+def _surface_points(sections: Iterable[Prompt]) -> np.ndarray:
     """Points round the cross-sections that were clicked in any plane, as (x, y, slice)."""
-    planes = defaultdict[tuple[int, int], list[np.ndarray]](list)
-    for part in parts:
-        if part.slice is not None:
-            planes["xyz".index(part.axis or "z"), part.slice].append(_as_clicks(part).replace(axis=None).outline()[0])
+    planes = defaultdict[tuple[int, int], list[Any]](list)
+    for entry in sections:
+        planes[entry.normal_axis, entry.slice or 0] += [to_area(rings[:1]) for rings in _outlines(entry)]
     points = [np.zeros((0, 3))]
-    for (axis, index), rings in planes.items():
-        edge = shapely.union_all(shapely.buffer([shapely.Polygon(ring) for ring in rings], 0)).boundary
-        evenly = shapely.line_interpolate_point(edge, np.arange(RING_POINTS) / RING_POINTS, normalized=True)
-        points.append(np.insert(shapely.get_coordinates(evenly), axis, index, axis=1))
+    for (axis, index), areas in planes.items():
+        if edge := shapely.union_all(areas).boundary:
+            evenly = shapely.line_interpolate_point(edge, np.arange(RING_POINTS) / RING_POINTS, normalized=True)
+            points.append(np.insert(shapely.get_coordinates(evenly), axis, index, axis=1))
     return np.concatenate(points)
 
 
-def _sections(solid: Solid, entry: Shape, clicked: set[int | None], bays: list[Any]) -> Iterator[CrossSection]:
+def _names(entry: Prompt) -> dict[str, Any]:
+    return {key: getattr(entry, key) for key in ("label", "group", "source", "entry")}
+
+
+def _sections(solid: Solid, entry: Prompt, bays: list[Any]) -> Iterator[CrossSection]:
     from skimage.measure import find_contours
 
     (left, top, _), (right, bottom, _) = solid.low.tolist(), solid.high.tolist()
     box, step = [(left, top), (right, top), (right, bottom), (left, bottom)], (solid.high - solid.low)[:2] / (GRID - 1)
     cells = np.moveaxis(np.mgrid[:GRID, :GRID], 0, -1) * step + (left, top)
-    for index in (index for index in solid.slices if index not in clicked):
+    for index in solid.slices:
         values = solid.field(np.insert(cells, 2, index, axis=2))[0]
         depths = np.pad(values - min(values.max() - LEAST_DEPTH, 0), 1, constant_values=-1e6)
         largest = max(map(shapely.Polygon, find_contours(depths, 0)), key=shapely.area)
         ring = (shapely.get_coordinates(shapely.orient_polygons(largest))[:-1] - 1) * step + (left, top)
         touches, normals = solid.touching(index)
         yield CrossSection(
-            label=entry.label,
-            group=entry.group,
+            **_names(entry),
             slice=index,
-            source=entry.source,
             box=tuple(box),
             bays=tuple(bays),
             ring=ring.tolist(),
@@ -160,3 +197,41 @@ def _sections(solid: Solid, entry: Shape, clicked: set[int | None], bays: list[A
             touches=touches.tolist(),
             normals=normals.tolist(),
         )
+
+
+def _from_tubes(entries: Sequence[Prompt], depth: int, scale: np.ndarray) -> list[CrossSection]:
+    """The cross-sections of an object's spines in space. An edge point in no spine's entry goes to the nearest."""
+    spines = [entry for entry in entries if entry.spine and entry.dimensions == 3]
+    if not spines:
+        return []
+    tubes = [Tube(np.array(entry.spine) * scale, entry.in_space(entry.edge) * scale) for entry in spines]
+    loose = np.concatenate([entry.in_space(() if entry.spine else entry.edge) for entry in entries]) * scale
+    nearest = np.argmin([tube.locate(loose)[1] for tube in tubes], 0)
+    tubes = [Tube(tube.spine, np.r_[tube.edge, loose[nearest == n]]) for n, tube in enumerate(tubes)]
+    radii = [tube.usual_radius for tube in tubes if len(tube.edge)]
+    tubes = [Tube(tube.spine, tube.edge, float(np.median(radii)) if radii else None) for tube in tubes]
+    tubes = [Tube(t.spine, t.edge, t.radius, joins(t, (other for other in tubes if other is not t))) for t in tubes]
+    return [_section(spines[0], index, rings, TUBE_DOUBT) for index, rings in tube_slices(tubes, scale, depth)]
+
+
+def _from_planes(entries: Sequence[Prompt], depth: int, scale: np.ndarray) -> list[CrossSection]:
+    """The cross-sections on slices of an object that was clicked only along x, or only along y."""
+    planes = defaultdict[int, list[Rings]](list)
+    for entry in entries:
+        planes[entry.slice or 0] += _outlines(entry)
+    doubt = PLANES_DOUBT if len(planes) > 1 else PLANE_DOUBT
+    found = plane_slices(planes, entries[0].normal_axis, scale, depth)
+    return [_section(entries[0], index, rings, doubt, open_ended=len(planes) == 1) for index, rings in found]
+
+
+def _section(entry: Prompt, index: int, rings: Rings, doubt: float, **more: Any) -> CrossSection:
+    """One piece of an object that has no box of its own."""
+    outer, *holes = rings
+    area = to_area(rings)
+    room = ROOM * 4 * area.area / area.length
+    (left, top), (right, bottom) = (outer.min(0) - room).tolist(), (outer.max(0) + room).tolist()
+    cutouts = [Shape(polygon=hole.tolist()) for hole in holes if shapely.Polygon(hole).area > 1]
+    box = (left, top), (right, top), (right, bottom), (left, bottom)
+    return CrossSection(
+        **_names(entry), slice=index, box=box, ring=outer.tolist(), doubt=doubt, cutouts=cutouts, **more
+    )

@@ -12,6 +12,7 @@ MOST_TILT = 0.85  # the highest correlation between two axes of the ellipsoid
 REACH = 0.5  # half-sizes of the box over which a known point bends the solid
 NOISE = 0.03  # the variance of a known point's error, as a share of the variance of the ellipsoid's
 SHRINKAGE = 0.6  # of the ellipsoid, for each unit of asymmetry: an irregular object's extreme points stick out
+BEYOND = 0.1  # of its distance from the centre: how far past an inside or outside point the surface is drawn
 USUAL_ASYMMETRY = 0.1  # of an object that has only a box
 
 
@@ -32,7 +33,7 @@ class Solid:
     surface: np.ndarray | None = None
 
     @classmethod
-    def from_corners(cls, corners: ArrayLike, depth: float) -> Solid:
+    def from_corners(cls, corners: ArrayLike, depth: int) -> Solid:
         """The solid of a plain box round some points. It has whole slices, of a volume that has ``depth``."""
         points = np.asarray(corners, float)
         low, high = points.min(0), points.max(0)
@@ -53,12 +54,21 @@ class Solid:
         points[4:, 2] = box.low[2], box.high[2]
         return cls(box.low, box.high, points)
 
-    def through(self, points: np.ndarray) -> Solid:
+    def through(self, points: np.ndarray, depth: int) -> Solid:
         """This solid bent through further points of its surface. Its box grows to hold them."""
         if not len(points):
             return self
-        box = Solid.from_corners(np.r_[[self.low, self.high], points], np.inf)
-        return Solid(box.low, box.high, self.extremes, points)
+        box = Solid.from_corners(np.r_[[self.low, self.high], points], depth)
+        known = points if self.surface is None else np.r_[self.surface, points]
+        return Solid(box.low, box.high, self.extremes, known)
+
+    def past(self, inside: np.ndarray, outside: np.ndarray, depth: int) -> Solid:
+        """This solid bent just beyond each point that it should hold, or leave out, and does not."""
+        if not len(inside) + len(outside):
+            return self
+        centre = (self.low + self.high) / 2
+        missed, held = inside[self.field(inside)[0] < 0], outside[self.field(outside)[0] > 0]
+        return self.through(centre + np.r_[(missed - centre) * (1 + BEYOND), (held - centre) * (1 - BEYOND)], depth)
 
     @property
     def slices(self) -> range:

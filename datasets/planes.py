@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from boxnet.annotations import Annotation, Region, Shape
+from boxnet.annotations.clicks import Rejection
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.view import View, Window
 
@@ -41,7 +42,10 @@ class Plane:
         for layer in range(len(plan.layers)):
             kept = [n for n in range(len(shapes)) if layer_of[n] == layer]
             on_top = [shape for n, shape in enumerate(shapes) if layer_of[n] > layer]
-            annotation = self.annotation.replace(objects=[_whole(shapes[n], on_top) for n in kept])
+            regions = [
+                r for r in self.annotation.regions if not isinstance(r, Rejection) or plan.layer(r.label) == layer
+            ]
+            annotation = self.annotation.replace(objects=[_whole(shapes[n], on_top) for n in kept], regions=regions)
             own = [k for k, n in enumerate(kept) if n in owned]
             planes.append(Plane(self.window, annotation, [self.positions[n] for n in kept], own))
         return planes
@@ -64,7 +68,7 @@ def cut_planes(view: View, annotation: Annotation) -> Iterator[Plane]:
     for position, shape in enumerate(annotation.objects):
         by_slice[shape.index][position] = shape
     for index in range(image.depth):
-        shapes, regions = by_slice[index], annotation.regions_on(index)
+        shapes, regions = by_slice[index], [region for region in annotation.regions if region.index == index]
         complete = annotation.is_complete(index, volume=image.is_volume, slide=image.is_slide)
         if not (shapes or regions or complete):
             continue
@@ -78,14 +82,14 @@ def make_plane(
     window: Window,
     shapes: dict[int, Shape],
     owned: Sequence[int],
-    regions: Sequence[np.ndarray] = (),
+    regions: Sequence[Region] = (),
     complete: bool = False,
 ) -> Plane:
     """The plane of a window. ``shapes`` and ``owned`` go by position in the image's annotation."""
     moved = window.place != (0, 0, *window.size)
     annotation = Annotation(
         complete=complete,
-        regions=tuple(Region(polygon=window.inward(region).tolist()) for region in regions),
+        regions=tuple(r.replace(slice=None, polygon=window.inward(np.array(r.polygon)).tolist()) for r in regions),
         objects=tuple(shape.moved(window.inward) if moved else shape for shape in shapes.values()),
     )
     own = set(owned)
@@ -93,14 +97,16 @@ def make_plane(
 
 
 def _cells(
-    view: View, index: int, shapes: dict[int, Shape], regions: Sequence[np.ndarray], complete: bool
+    view: View, index: int, shapes: dict[int, Shape], regions: Sequence[Region], complete: bool
 ) -> Iterator[Plane]:
     side, size, positions = np.ceil(CELL / view.factors), np.array(view.image.size), list(shapes)
     tree = shapely.STRtree([shapely.multipoints(shape.tilted_box.corners) for shape in shapes.values()])
     owners = defaultdict(list)
     for position, shape in shapes.items():
         owners[tuple(shape.tilted_box.centre.clip(0, size - 1) // side)].append(position)
-    areas = [shapely.box(0, 0, *size)] if complete else [shapely.make_valid(shapely.Polygon(r)) for r in regions]
+    areas = (
+        [shapely.box(0, 0, *size)] if complete else [shapely.make_valid(shapely.Polygon(r.polygon)) for r in regions]
+    )
     known = shapely.union_all(areas)
     for cell in product(*map(range, np.ceil(size / side).astype(int))):
         part = known.intersection(shapely.box(*side * cell, *side * cell + side))

@@ -1,16 +1,18 @@
 """A search's result, and painting such results into a mask."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from boxnet.annotations import Shape
 from boxnet.annotations.nesting import WITHIN
-from boxnet.annotations.raster import bounds, fill_within
-from boxnet.graphsearch.geometry import depth
+from boxnet.annotations.raster import bounds, centres, fill_within
+from boxnet.graphsearch.geometry import depth, lengths
 
+NEARLY_EXACT = 0.99  # the confidence of a polygon that has been corrected
+HELD_REACH = 2.0  # pixels round a clicked point that no other object takes
 MUCH_SMALLER = 0.5  # of another's area
 MOSTLY = 0.8  # the share of a much smaller object that others must cover for it to lie on top of them
 
@@ -20,21 +22,26 @@ class Boundary:
     """Where one shape's object ends.
 
     Attributes:
-        rings: the outer ring, then any holes, as rows of (x, y).
+        rings: the outer ring, then any holes and further pieces, as rows of (x, y).
         confidence: an estimate of its IoU with the true mask; 1 for a polygon, and 0 if it is not refined.
         refined: False if the search gave up and this is just the outline.
         misfit: how far the worst click lies from the rough network's boundary, as a share of the object's size.
+        held: points that are known to be this object's, where it overlaps another.
+        hint: the (x, y) at which one more click would help most.
     """
 
     rings: Sequence[np.ndarray]
     confidence: float = 1.0
     refined: bool = True
     misfit: float = 0.0
+    held: Sequence[Sequence[float]] = ()
+    hint: Sequence[float] = ()
 
     @classmethod
     def outline(cls, shape: Shape) -> Boundary:
         """The boundary that needs no image."""
-        return cls(shape.outline(), float(shape.polygon is not None), refined=shape.polygon is not None)
+        confidence = 1.0 if shape.is_exact else NEARLY_EXACT if shape.polygon else 0.0
+        return cls(shape.outline(), confidence, refined=confidence > 0, held=shape.inside + shape.edge)
 
     @property
     def exact(self) -> bool:
@@ -43,7 +50,16 @@ class Boundary:
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Boundary:
         """This boundary with ``move`` applied to its rows of (x, y)."""
-        return replace(self, rings=[move(ring) for ring in self.rings])
+        held, hint = (
+            move(np.reshape(self.held, (-1, 2))).tolist(),
+            move(np.reshape(self.hint, (-1, 2))).ravel().tolist(),
+        )
+        return Boundary([move(ring) for ring in self.rings], self.confidence, self.refined, self.misfit, held, hint)
+
+    @property
+    def points(self) -> np.ndarray:
+        """The vertices of all its rings."""
+        return np.concatenate(self.rings)
 
 
 def paint(boundaries: Sequence[Boundary], ids: Sequence[int], shape: tuple[int, ...]) -> np.ndarray:
@@ -54,7 +70,7 @@ def paint(boundaries: Sequence[Boundary], ids: Sequence[int], shape: tuple[int, 
     still gets one pixel.
     """
     mask, claim = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-    windows = [bounds(boundary.rings[0], shape, 1) for boundary in boundaries]
+    windows = [bounds(boundary.points, shape, 1) for boundary in boundaries]
     areas = [cv2.contourArea(boundary.rings[0].astype(np.float32)) for boundary in boundaries]
     entries, largest = list(zip(boundaries, ids, windows, strict=True)), {0: 0.0}
     for area, (boundary, number, window) in sorted(zip(areas, entries, strict=True), key=lambda pair: -pair[0]):
@@ -69,6 +85,10 @@ def paint(boundaries: Sequence[Boundary], ids: Sequence[int], shape: tuple[int, 
             outer = np.sort(under)[len(under) // 2]
             if np.mean(under == outer) >= WITHIN or area < MUCH_SMALLER * largest[outer]:
                 height += inside * claim[window].max()
+        for point in np.reshape(boundary.held, (-1, 2)) - (window[1].start, window[0].start):
+            near = bounds([point], inside.shape, HELD_REACH)
+            gaps = lengths(centres(near) - point)
+            height[near] += 8 * inside[near] * (1 - gaps / HELD_REACH).clip(0)
         largest.setdefault(number, area)
         wins = height > claim[window]
         np.copyto(mask[window], number, where=wins)

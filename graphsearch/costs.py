@@ -82,13 +82,12 @@ class LearnedCost:
     def candidates(self, prior: Prior, neighbours: Sequence[Prior]) -> list[np.ndarray]:
         """Pixel by pixel, regions overrule the outline where it is unsure. That opens bays too deep for columns."""
         points = prior.grid
-        gaps = prior.gaps(points)
-        z = prior.distance(points) / prior.spread(gaps)
+        z = prior.distance(points) / prior.spread_at(points)
         odds = np.minimum(np.sign(z) * (_heavy_tailed(z) + OUTLINE_VOTE * np.minimum(np.abs(z), 1)), MOST_OUTLINE_VOTE)
         for other in neighbours:
-            reach = other.distance(points) / (OUTLINE_ERROR * other.box.diameter) + 1
+            reach = other.distance(points) / (OUTLINE_ERROR * other.size) + 1
             odds -= NEIGHBOUR_VOTE * reach.clip(0, NEIGHBOUR_DEPTH)
-        inside, core = region_odds(prior, points, gaps)
+        inside, core = self.regions(prior, points)
         odds += self.region_weight * (inside + CORE_VOTE * (core.clip(*CORE_RANGE) - CORE_RANGE[1]))
         odds = np.minimum(odds, 1 - BOX_VOTE * prior.box.excess(points) / prior.step)
         fine = cv2.resize(odds.astype(np.float32), None, fx=UPSAMPLING, fy=UPSAMPLING)
@@ -96,25 +95,33 @@ class LearnedCost:
 
     def __call__(self, prior: Prior, columns: Columns) -> np.ndarray:
         nodes = columns.nodes
-        gaps, inset = prior.gaps(nodes), prior.scene.inset(nodes) / prior.step
-        spread = prior.spread(gaps)
+        spread, inset = prior.spread_at(nodes), prior.scene.inset(nodes) / prior.stride
         # Objects fall short of their outline more often, and by more, than they pass it.
-        z = (prior.distance(nodes) - INWARD_SHIFT * (spread - spread.min())) / np.hypot(spread, prior.step / 2)
+        z = (prior.depths(columns) - INWARD_SHIFT * (spread - spread.min())) / np.hypot(spread, prior.stride / 2)
         cost = _heavy_tailed(np.where(z < 0, z / OUTWARD_SPREAD, z))
-        inside = np.where(inset < 0, 0, region_odds(prior, nodes, gaps)[0])
+        inside = np.where(inset < 0, 0, self.regions(prior, nodes)[0])
         cost -= REGION_SCALE * self.region_weight * (inside.cumsum(1) - inside / 2)
-        if self.locator is not None:
-            logits = self.locator(sample(prior.scene.image, strip_points(columns.feet, columns.strides)))
-            # Blurred and given a floor: the network is surer on its training points than it should be between them.
-            blur = np.interp(prior.scene.pixel / prior.step, PIXEL_NODES, LOCATOR_BLURS)
-            chance = gaussian_filter1d(softmax(logits[:, np.isin(STRIP_ALONG, OFFSETS)], axis=1), blur)
-            surprise = -np.log(chance + LOCATOR_FLOOR)
-            # The image's edge ends an object as well as any boundary does.
-            cost += self.boundary_weight * np.where(inset < 1, surprise.min(1, keepdims=True), surprise)
-        return cost
+        surprise = self.surprise(prior, columns)
+        # The image's edge ends an object as well as any boundary does.
+        return cost + self.boundary_weight * np.where(inset < 1, surprise.min(1, keepdims=True), surprise)
+
+    def regions(self, prior: Prior, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log-odds that points lie in the object, and in a core."""
+        return region_odds(prior, points)
+
+    def surprise(self, prior: Prior, columns: Columns) -> np.ndarray:
+        """Minus the log-probability that the boundary crosses each node, by the picture round its column."""
+        if self.locator is None:
+            return np.zeros(columns.allowed.shape)
+        way = -1 if prior.scene.is_inverse else 1
+        logits = self.locator(sample(prior.scene.image, strip_points(columns.feet, way * columns.strides)))[:, ::way]
+        # Blurred and given a floor: the network is surer on its training points than it should be between them.
+        blur = np.interp(prior.scene.pixel / prior.stride, PIXEL_NODES, LOCATOR_BLURS)
+        chance = gaussian_filter1d(softmax(logits[:, np.isin(STRIP_ALONG, OFFSETS)], axis=1), blur)
+        return -np.log(chance + LOCATOR_FLOOR)
 
 
-def region_odds(prior: Prior, points: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def region_odds(prior: Prior, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rough network's log-odds of object, corrected for this object, and of core.
 
     Near a click they are shifted towards zero there. Far from all clicks they are lowered: the network learned from
@@ -127,9 +134,12 @@ def region_odds(prior: Prior, points: np.ndarray, gaps: np.ndarray) -> tuple[np.
     if prior.is_estimate:  # its box may hold much of its neighbours, and it has hardly a click on this slice
         own = prior.scene.by_class.get(prior.shape.label)
         return (inside if own is None else sample(own, points)).clip(-SURE, SURE), core
-    if prior.shape.box is None and len(prior.points):  # a plain box has its points from these same odds
+    gaps = prior.gaps(points)
+    if prior.shape.spine:  # its outline spans no bay
+        return inside.clip(-SURE, SURE), core
+    if (prior.shape.box is None or prior.bent) and len(prior.points):  # a plain box has its points from these same odds
         errors = sample(evidence, prior.points)[:, 0].clip(-SURE, SURE)
-        nearness = np.exp(-0.5 * (gaps / (CLICK_REACH * prior.box.diameter)) ** 2)
+        nearness = np.exp(-0.5 * (gaps / (CLICK_REACH * prior.size)) ** 2)
         inside = inside - CLICK_CORRECTION * np.tensordot(errors, nearness, 1) / (nearness.sum(0) + CLICK_FADING)
     away = np.minimum(gaps.min(0, initial=np.inf) / prior.scene.typical, 1) ** 2
     return (inside - BAY_DISCOUNT * prior.strength * away).clip(-SURE, SURE), core

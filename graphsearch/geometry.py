@@ -1,6 +1,6 @@
 """Closed rings and sampled arrays. Points are (x, y); arrays are (rows, columns) or (rows, columns, channels)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -62,6 +62,13 @@ def outward_normals(ring: np.ndarray) -> np.ndarray:
     """Unit normals of a ring with a positive area."""
     tangents = np.roll(ring, -1, 0) - np.roll(ring, 1, 0)
     return tangents[:, ::-1] * (1, -1) / (lengths(tangents)[:, None] + 1e-12)
+
+
+def normals_near(rings: Sequence[np.ndarray], points: np.ndarray, blur: float) -> np.ndarray:
+    """The outward normal of an outer ring and its holes nearest to each point, smoothed over a length of ``blur``."""
+    even = [smooth(resample(ring, int(np.clip(2 * perimeter(ring) / blur, 8, 2000))), 2) for ring in rings]
+    normals = np.concatenate([outward_normals(ring) * (-1 if n else 1) for n, ring in enumerate(even)])
+    return normals[lengths(np.concatenate(even) - points[:, None]).argmin(1)]
 
 
 def pull(ring: np.ndarray, points: np.ndarray, tolerance: float) -> np.ndarray:

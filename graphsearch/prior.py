@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
-import shapely
 from scipy.special import softmax
 
 from boxnet.annotations import Shape, TiltedBox, fill
+from boxnet.annotations.corrections import Bent, honour
+from boxnet.annotations.prompts import CrossSection
 from boxnet.annotations.raster import centres
-from boxnet.annotations.sections import CrossSection
-from boxnet.graphsearch.geometry import depth, lengths, sample
+from boxnet.graphsearch.geometry import depth, lengths, normals_near, sample
 from boxnet.graphsearch.scene import EDGE, Scene
 
 SAMPLES_ACROSS = 48  # for an object of typical size
@@ -25,7 +26,7 @@ ELLIPSE_ERROR = 0.1  # likewise, for a plain box
 SOLID_ERROR = 0.14  # likewise, for a solid's cross-section where its doubt is 1
 REACH = 0.35  # of the object's size
 TOUCH_ERROR = 0.05  # of the object's size, where the rough network stands in for a click
-SLIP = 1.0  # source pixels by which a click may lie within a neighbour's outline and prove nothing
+BEND_ERROR = 0.3  # of the distance by which a correction has moved the outline
 
 
 def sample_step(box: TiltedBox, typical: float) -> float:
@@ -40,28 +41,43 @@ class Prior:
         box: the shape's box. A plain box gets the extreme points that the scene's evidence suggests, if it has any.
         rings: the outline.
         step: the grid's spacing.
-        points: those extreme points that lie on a visible boundary, and not on the image's edge or in another part.
+        stride: that of a column's nodes.
+        size: the object's.
+        points: those extreme and edge points that lie on a visible boundary, not the image's edge or another part.
         normals: the outward normal at each of them.
+        bent: what its corrections did to the outline, if it has any.
+
+    Args:
+        shown: the boundary that its inside and outside points correct. By default, the outline.
     """
 
-    def __init__(self, shape: Shape, scene: Scene, other_parts: Sequence[Shape] = ()) -> None:
-        self.shape, self.scene, self.box = shape, scene, shape.tilted_box
-        self.step = sample_step(self.box, scene.typical)
-        self._touch_error = 0.0
-        if shape.box is not None and scene.evidence is not None and not self.is_estimate:
+    def __init__(
+        self, shape: Shape, scene: Scene, other_parts: Sequence[Shape] = (), shown: list[np.ndarray] | None = None
+    ) -> None:
+        self.shape, self.scene, self.other_parts, self.box = shape, scene, other_parts, shape.tilted_box
+        self.stride = self.step = sample_step(shape.drawn_box, scene.typical)
+        self.size, self.rings, self._touch_error = shape.drawn_box.diameter, shape.drawn(), 0.0
+        self.bent: Bent | None = None
+        if shape.corrections:
+            self.bent = shape.bent(shown or self.rings)
+            self.rings = honour(self.bent.rings, shape.corrections, scene.pixel, scene.pixel)
+            self.box = self.box.holding(np.concatenate(self.rings))
+        elif shape.box is not None and scene.evidence is not None and not self.is_estimate:
             self.box = replace(self.box, extremes=_touch_points(self.box, scene, scene.evidence))
-            self._touch_error = TOUCH_ERROR * self.box.diameter
-        self.rings = shape.outline() if self.exact or self.is_estimate else [self.box.outline()]
-        self.points = self.normals = np.zeros((0, 2))
+            self.rings, self._touch_error = [self.box.outline()], TOUCH_ERROR * self.size
+        points = normals = np.zeros((0, 2))
         if isinstance(shape, CrossSection):
-            points, normals = np.reshape(shape.touches, (-1, 2)), np.reshape(shape.normals, (-1, 2))
-            visible = scene.inset(points) > EDGE * scene.pixel
-            self.points, self.normals = points[visible], normals[visible]
+            points, normals = shape.pins, np.reshape(shape.normals, (-1, 2))
         elif self.box.extremes is not None:
-            visible = scene.inset(self.box.extremes) > EDGE * scene.pixel
+            visible = np.ones(4, bool)
             for part in other_parts:
                 visible &= part.tilted_box.excess(self.box.extremes) > EDGE * scene.pixel
-            self.points, self.normals = self.box.extremes[visible], self.box.normals[visible]
+            points, normals = self.box.extremes[visible], self.box.normals[visible]
+        if shape.edge:
+            edge = shape.corrections.edge
+            points, normals = np.r_[points, edge], np.r_[normals, normals_near(self.rings, edge, 2 * self.step)]
+        visible = scene.inset(points) > EDGE * scene.pixel
+        self.points, self.normals = points[visible], normals[visible]
         self._frame = frame = TiltedBox.around(self.box.corners, self.box.axes[0])
         counts = np.ceil(frame.size / self.step).astype(int) + 2 * MARGIN
         self.grid_shape = int(counts[1]), int(counts[0])
@@ -70,7 +86,7 @@ class Prior:
     @property
     def exact(self) -> bool:
         """Whether this is a polygon, which is used as it is."""
-        return self.shape.polygon is not None
+        return self.shape.polygon is not None and not self.shape.corrections
 
     @property
     def is_estimate(self) -> bool:
@@ -121,72 +137,34 @@ class Prior:
         """The distance from each point to each of ``self.points``, on a new first axis."""
         return np.array([lengths(points - click) for click in self.points]).reshape(-1, *points.shape[:-1])
 
-    def spread(self, gaps: np.ndarray, click_error: float | None = None) -> np.ndarray:
+    def depths(self, columns: Any) -> np.ndarray:
+        """How far inside the outline each node of some columns lies."""
+        return self.distance(columns.nodes)
+
+    def spread_at(self, points: np.ndarray, click_error: float | None = None) -> np.ndarray:
         """The standard deviation of the outline's error: small at a click, and growing away from it."""
-        if click_error is None:
-            click_error = float(np.interp(self.box.diameter / self.scene.pixel, CLICKED_SIZES, CLICK_ERRORS))
-        away = np.minimum(gaps.min(0, initial=np.inf) / (REACH * self.box.diameter), 1.3)
-        share = OUTLINE_ERROR if self.shape.box is None else ELLIPSE_ERROR
+        away = np.minimum(self.gaps(points).min(0, initial=np.inf) / (REACH * self.size), 1.3)
+        share = 0 if self.shape.polygon else OUTLINE_ERROR if self.shape.box is None else ELLIPSE_ERROR
         if isinstance(self.shape, CrossSection):
             share = SOLID_ERROR * self.shape.doubt
-        return np.hypot(click_error * self.scene.pixel + self._touch_error, share * self.box.diameter * away)
+        error = share * self.size * away
+        if self.bent and self.bent.shifts.any():
+            near = np.minimum(self.gaps(points).min(0, initial=np.inf) / self.bent.shifts.max(), 1)
+            error = np.hypot(error, BEND_ERROR * near * self.at(self._bends, points))
+        return np.hypot(self._click_error(click_error) + self._touch_error, error)
 
+    @cached_property
+    def _bends(self) -> np.ndarray:
+        """For each cell, about how far corrections have moved the outline near it."""
+        assert self.bent
+        moved, shifts = self.bent.points[::3], self.bent.shifts[::3]
+        coarse = self.grid[::3, ::3]
+        near = shifts * np.exp(-0.5 * (lengths(coarse[..., None, :] - moved) / (shifts + self.step)) ** 2)
+        return cv2.resize(near.max(-1).astype(np.float32), self.grid_shape[::-1])
 
-def make_priors(shapes: Sequence[Shape], scene: Scene) -> list[Prior]:
-    """A prior for each shape, each knowing the other parts of its group."""
-    groups: dict[str, list[Shape]] = {}
-    for shape in shapes:
-        if shape.group is not None:
-            groups.setdefault(str(shape.group), []).append(shape)
-    priors = [Prior(s, scene, [part for part in groups.get(str(s.group), ()) if part is not s]) for s in shapes]
-    if len(priors) > 1:
-        _open_bays(priors)
-    return priors
-
-
-def _open_bays(priors: Sequence[Prior]) -> None:
-    """Where two outlines overlap and the clicks show which is wrong, cut the other out of it.
-
-    An outline spans bays, so that of a crescent covers part of the neighbour round which it bends. That neighbour's
-    clicks then lie within the crescent's outline, while the crescent's own do not lie within the neighbour's.
-    """
-    outlines = shapely.buffer([shapely.Polygon(prior.rings[0]) for prior in priors], 0)
-
-    def intrusion(guest: int, host: int) -> float:
-        clicks = shapely.points(priors[guest].points if priors[guest].shape.clicks else np.zeros((0, 2)))
-        inside = clicks[shapely.contains(outlines[host], clicks)]
-        return float(shapely.distance(outlines[host].boundary, inside).max(initial=0))
-
-    def gives_way(host: int, guest: int) -> bool:
-        own, other, shared = priors[host].shape, priors[guest].shape, outlines[host].intersection(outlines[guest]).area
-        if priors[host].exact or (own.group is not None and str(own.group) == str(other.group)):
-            return False
-        if section := next((shape for shape in (own, other) if isinstance(shape, CrossSection)), None):
-            return (own.group, other.group) in section.bays and 2 * shared < outlines[host].area
-        if not own.clicks or 2 * shared > min(outlines[host].area, outlines[guest].area):
-            return False
-        return intrusion(guest, host) > SLIP * priors[host].scene.pixel + intrusion(host, guest)
-
-    kept = list(outlines)
-    for host, guest in shapely.STRtree(outlines).query(outlines, "overlaps").T.tolist():
-        if gives_way(host, guest):
-            rest = kept[host].difference(outlines[guest])
-            if not rest.is_empty:
-                kept[host] = shapely.orient_polygons(max(shapely.get_parts(rest), key=shapely.area))
-                priors[host].rings = [shapely.get_coordinates(kept[host].exterior)[:-1]]
-
-
-def neighbours(objects: Sequence[Prior]) -> list[list[int]]:
-    """For each object, those that compete with it for pixels: near it, in another group, and not round it."""
-    boxes = shapely.polygons(np.reshape([prior.box.corners for prior in objects], (-1, 4, 2)))
-    found: list[list[int]] = [[] for _ in objects]
-    reach = np.array([MARGIN * prior.step for prior in objects])
-    for own, other in sorted(shapely.STRtree(boxes).query(boxes, "dwithin", reach).T.tolist()):
-        a, b = objects[own], objects[other]
-        same = own == other or (a.shape.group is not None and str(a.shape.group) == str(b.shape.group))
-        if not same and not (b.box.diameter > 0.8 * a.box.diameter and b.distance(a.box.centre[None])[0] > 0):
-            found[own].append(other)
-    return found
+    def _click_error(self, given: float | None) -> float:
+        usual = float(np.interp(self.size / self.scene.pixel, CLICKED_SIZES, CLICK_ERRORS))
+        return (usual if given is None else given) * self.scene.pixel
 
 
 def _touch_points(box: TiltedBox, scene: Scene, evidence: np.ndarray) -> np.ndarray:
@@ -199,3 +177,10 @@ def _touch_points(box: TiltedBox, scene: Scene, evidence: np.ndarray) -> np.ndar
     support = sample(evidence, points).clip(-6, 4).mean(-1).mean(0) - 4 * np.maximum(-scene.inset(points[0]), 0)
     place = softmax(2 * support - along**2, axis=1) @ along
     return box.from_unit(sides + place[:, None] * sides[:, ::-1])
+
+
+def make_priors(shapes: Sequence[Shape], scene: Scene) -> list[Prior]:
+    """See ``crowd.make_priors``."""
+    from boxnet.graphsearch import crowd
+
+    return crowd.make_priors(shapes, scene)

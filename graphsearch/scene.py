@@ -22,6 +22,7 @@ class Scene:
         pixel: the size of a source pixel, where this picture was reduced from the one that was clicked.
         evidence: (rows, columns, 2), the log-odds of lying in an object and in its core. None before there is any.
         by_class: for some labels, (rows, columns) of the log-odds of lying in an object of that class.
+        is_inverse: whether the search is for a hole, which has its object outside it.
     """
 
     image: np.ndarray
@@ -29,6 +30,13 @@ class Scene:
     pixel: float = 1.0
     evidence: np.ndarray | None = None
     by_class: Mapping[str, np.ndarray] = field(default_factory=dict)
+    is_inverse: bool = False
+
+    @cached_property
+    def inverse(self) -> Scene:
+        """This scene for a hole."""
+        evidence = None if self.evidence is None else -self.evidence[..., [0, 0]].copy(order="C")
+        return Scene(self.image, self.typical, self.pixel, evidence, is_inverse=True)
 
     @property
     def size(self) -> np.ndarray:

@@ -2,21 +2,32 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
+import shapely
 from scipy.special import softmax
 
 from boxnet.annotations import Shape
-from boxnet.graphsearch.boundary import Boundary
-from boxnet.graphsearch.columns import Columns
+from boxnet.annotations.areas import to_area, to_rings, without
+from boxnet.annotations.corrections import honour
+from boxnet.annotations.nesting import WITHIN
+from boxnet.annotations.prompts import Prompt
+from boxnet.graphsearch.boundary import NEARLY_EXACT, Boundary
+from boxnet.graphsearch.columns import COLUMN_SPACING, Columns
 from boxnet.graphsearch.costs import Cost
+from boxnet.graphsearch.crowd import hole_priors, make_priors, neighbours
 from boxnet.graphsearch.geometry import lengths, pull, smooth
 from boxnet.graphsearch.matching import best_overlap, match
-from boxnet.graphsearch.prior import Prior, make_priors, neighbours
+from boxnet.graphsearch.nesting import implications
+from boxnet.graphsearch.prior import Prior
 from boxnet.graphsearch.scene import Scene
 from boxnet.graphsearch.solver import optimal_boundary
+from boxnet.graphsearch.splicing import splice
 from boxnet.graphsearch.trust import click_misfit, confidence
+from boxnet.graphsearch.tubes import SAMPLES_A_RADIUS, TubePrior
+
+type Links = Sequence[tuple[int, int, np.ndarray]]
 
 FORBIDDEN = 30.0  # the cost of a node that breaks a constraint
 SHARPNESS = 1.5  # multiplies a column's costs before they become probabilities
@@ -25,15 +36,34 @@ SMOOTHING = 0.8  # columns: the standard deviation of the blur along the finishe
 # centre and not the next one's, averaged over directions.
 PIXEL_CORNER = 0.11
 LINK_REACH = 4  # nodes within which the feet of two columns on adjacent slices make them neighbours
+EDGE_SHARE = 0.4  # of the tolerance, by which a ring may miss an edge point; its pixels take up the rest
+WALL = 1.5  # source pixels of object that are left round a hole
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Ring(Boundary):
-    """A solid's boundary as one slice alone gives it, with what ``GraphSearch.surface`` needs to search it again."""
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """One object's columns and the cost of their nodes.
+
+    Attributes:
+        before: its boundary with no corrections, which stays wherever they have no influence.
+    """
 
     prior: Prior
     columns: Columns
     cost: np.ndarray
+    before: Sequence[np.ndarray] | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Found(Boundary):
+    """A boundary with its graph, which can be cut again together with others.
+
+    Attributes:
+        holes: the boundaries that are cut out of it.
+    """
+
+    graph: Graph
+    holes: Sequence[Boundary] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,64 +106,157 @@ class GraphSearch:
         objects = make_priors(shapes, scene)
         near = neighbours(objects)
         wanted = range(len(objects)) if only is None else only
-        starts = {n: self._start(objects[n], [objects[other] for other in near[n]]) for n in wanted}
+        around = {n: [objects[other] for other in near[n]] for n in wanted}
+        starts = {n: self._start(objects[n], around[n]) for n in wanted}
         rings = {n: start for n, start in starts.items() if start is not None}
         found = []
         for n in wanted:
-            prior, others = objects[n], [rings.get(other, objects[other].rings[0]) for other in near[n]]
-            boundary = self._search(prior, rings[n], others) if n in rings else Boundary.outline(prior.shape)
-            found.append(replace(boundary, misfit=click_misfit(prior, [objects[other] for other in near[n]])))
+            others = [rings.get(other, objects[other].rings[0]) for other in near[n]]
+            boundary = self._search(objects[n], starts[n], around[n], others)
+            found.append(replace(boundary, misfit=click_misfit(objects[n], around[n])))
         return found
 
-    def positions(self, cost: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    def positions(self, cost: np.ndarray, pairs: np.ndarray, implied: np.ndarray | None = None) -> np.ndarray:
         """Where the boundary crosses each column of any graph, in nodes.
 
         That is the column's mean, given its neighbours' optimal nodes. It falls between nodes and hedges between edges.
         """
-        chosen = optimal_boundary(cost, pairs, self.max_step, self.stiffness)
+        chosen = optimal_boundary(cost, pairs, self.max_step, self.stiffness, implied)
         nodes, squared_steps = np.arange(cost.shape[1]), np.zeros(cost.shape)
         np.add.at(squared_steps, pairs, (nodes - chosen[pairs[:, ::-1], None]) ** 2.0)
-        return softmax(-SHARPNESS * (cost + self.stiffness * squared_steps), axis=1) @ nodes
+        cost = cost + self.stiffness * squared_steps
+        if implied is not None:
+            i, k, j, m = implied.T
+            np.add.at(cost, i, FORBIDDEN * ((nodes >= k[:, None]) & (chosen[j] < m)[:, None]))
+            np.add.at(cost, j, FORBIDDEN * ((nodes < m[:, None]) & (chosen[i] >= k)[:, None]))
+        return softmax(-SHARPNESS * cost, axis=1) @ nodes
+
+    def surface(self, rings: Sequence[Found]) -> list[Found]:
+        """One solid's boundaries on consecutive slices, found in one cut. Columns above each other are neighbours."""
+        columns = [ring.graph.columns for ring in rings]
+        links = [(n, n + 1, a.pairs_with(b, LINK_REACH)) for n, (a, b) in enumerate(pairwise(columns))]
+        cut = self._cut_together([ring.graph for ring in rings], links)
+        return [_less_holes(each, ring.holes) for each, ring in zip(cut, rings, strict=True)]
+
+    def nested(self, outer: Boundary, inner: Sequence[Boundary], wall: float = 0.0) -> list[Boundary]:
+        """A boundary and then those within it. If they cross, they are found again in one cut that forbids it.
+
+        The inner ones keep ``wall`` short of the outer one, but for their own clicks.
+        """
+        room = to_area(outer.rings[:1]).buffer(-wall)
+        if all(room.contains(to_area(each.rings[:1])) for each in inner):
+            return [outer, *inner]
+        found = [outer, *inner]
+        free = {n: each for n, each in enumerate(found) if isinstance(each, Found) and not each.graph.prior.shape.spine}
+        if 0 in free and len(free) > 1:
+            graphs = [each.graph for each in free.values()]
+            bonds = [(n, 0, implications(graph.columns, graphs[0].columns, wall)) for n, graph in enumerate(graphs)]
+            for (n, old), new in zip(free.items(), self._cut_together(graphs, bonds=bonds[1:]), strict=True):
+                found[n] = replace(_less_holes(new, old.holes), misfit=old.misfit)
+        # Finished rings are smoothed and drawn to their clicks, so the outer one takes in whatever still sticks out.
+        if 0 in free:
+            within = [to_area(each.rings[:1]).buffer(wall, 2) for each in found[1:]]
+            grown = to_rings(shapely.union_all([to_area(found[0].rings[:1]), *within]))[:1]
+            rings = without(grown, [found[0].rings[1:]] if found[0].rings[1:] else [])
+            found[0] = replace(found[0], rings=self._honoured(free[0].graph.prior, rings))
+        room = to_area(found[0].rings[:1])
+        for n in free.keys() - {0}:
+            rings = to_rings(to_area(found[n].rings).intersection(room)) or found[n].rings
+            found[n] = replace(found[n], rings=self._honoured(free[n].graph.prior, rings))
+        return found
 
     def _start(self, prior: Prior, near: Sequence[Prior]) -> np.ndarray | None:
         if prior.exact:
             return None
+        if prior.shape.spine:
+            return prior.rings[0]
         candidates = self.cost.candidates(prior, near)
-        if prior.is_estimate:  # it need not fill its box
+        if prior.is_estimate or prior.shape.polygon:  # it need not fill its box
             return best_overlap(prior, candidates)
         ring = match(prior.box, candidates, self.min_iou)
         return prior.rings[0] if ring is None and self.refine_unmatched else ring
 
-    def _search(self, prior: Prior, start: np.ndarray, near: Sequence[np.ndarray]) -> Boundary:
-        columns = Columns.along(start, prior, near)
+    def _search(
+        self, prior: Prior, start: np.ndarray | None, near: Sequence[Prior] = (), rings: Sequence[np.ndarray] = ()
+    ) -> Boundary:
+        """One object with its holes. ``near`` are its neighbours, and ``rings`` where their searches start."""
+        found: Boundary
+        if start is not None:
+            found = self._cut_together([self._graph(prior, start, near, rings)])[0]
+        elif prior.shape.is_exact or not prior.exact:
+            return Boundary.outline(prior.shape)
+        else:
+            found = Boundary(prior.rings, NEARLY_EXACT)
+        holes = [self._search(hole, self._start(hole, ())) for hole in hole_priors(prior)]
+        # A hole that was clicked across the object's edge is a notch, and stays one.
+        enclosed = [_lies_within(hole.rings, prior.rings) for hole in hole_priors(prior)]
+        found, *within = (
+            self.nested(found, list(compress(holes, enclosed)), WALL * prior.scene.pixel) if holes else [found]
+        )
+        return _less_holes(found, [*within, *compress(holes, np.logical_not(enclosed))], prior)
+
+    def _graph(self, prior: Prior, start: np.ndarray, near: Sequence[Prior], rings: Sequence[np.ndarray]) -> Graph:
+        shape, before = prior.shape, None
+        if shape.corrections and not shape.spine:
+            plain = Prior(shape.uncorrected, prior.scene, prior.other_parts)
+            first = self._start(plain, near)
+            before = (
+                plain.rings if first is None else self._cut_together([self._graph(plain, first, near, rings)])[0].rings
+            )
+            if shape.inside or shape.outside:  # these bend the outline only where the search has them wrong
+                prior = Prior(shape, prior.scene, prior.other_parts, list(before))
+                start = start if (again := self._start(prior, near)) is None else again
+        columns = prior.columns if isinstance(prior, TubePrior) else Columns.along(start, prior, rings)
         cost = self.cost(prior, columns) + self._constraints(prior, columns)
-        found = self._finish(prior, columns, self.positions(cost, columns.pairs))
-        return Ring(**vars(found), prior=prior, columns=columns, cost=cost) if prior.is_estimate else found
+        return Graph(prior, columns, prior.aligned(cost) if isinstance(prior, TubePrior) else cost, before)
 
-    def surface(self, rings: Sequence[Ring]) -> list[Boundary]:
-        """One solid's boundaries on consecutive slices, found in one cut. Columns above each other are neighbours."""
-        firsts = np.cumsum([0, *(len(ring.cost) for ring in rings)])
-        pairs = [ring.columns.pairs + first for ring, first in zip(rings, firsts, strict=False)]
-        for n, (below, above) in enumerate(pairwise(rings)):
-            pairs.append(below.columns.pairs_with(above.columns, LINK_REACH) + firsts[n : n + 2])
-        positions = self.positions(np.concatenate([ring.cost for ring in rings]), np.concatenate(pairs))
-        parts = zip(rings, np.split(positions, firsts[1:-1]), strict=True)
-        return [self._finish(ring.prior, ring.columns, own) for ring, own in parts]
+    def _cut_together(self, graphs: Sequence[Graph], links: Links = (), bonds: Links = ()) -> list[Found]:
+        """One cut through some graphs.
 
-    def _finish(self, prior: Prior, columns: Columns, positions: np.ndarray) -> Boundary:
-        positions = smooth(positions, SMOOTHING)
-        ring = self._within_limits(prior, columns.points(positions - PIXEL_CORNER * prior.scene.pixel / prior.step))
-        return Boundary([ring], confidence(prior, ring))
+        Args:
+            links: the positions of two graphs, and pairs of their columns that are neighbours.
+            bonds: likewise, and the ``implications`` that keep the first within the second.
+        """
+        firsts = np.cumsum([0, *(len(graph.cost) for graph in graphs)])
+        pairs = [graph.columns.pairs + first for graph, first in zip(graphs, firsts, strict=False)]
+        pairs += [own + firsts[[a, b]] for a, b, own in links]
+        implied = (
+            np.concatenate([own + np.array([firsts[a], 0, firsts[b], 0]) for a, b, own in bonds]) if bonds else None
+        )
+        positions = self.positions(np.concatenate([graph.cost for graph in graphs]), np.concatenate(pairs), implied)
+        return [self._finish(*pair) for pair in zip(graphs, np.split(positions, firsts[1:-1]), strict=True)]
+
+    def _finish(self, graph: Graph, positions: np.ndarray) -> Found:
+        prior, shape = graph.prior, graph.prior.shape
+        inset = PIXEL_CORNER * prior.scene.pixel / prior.stride
+        if isinstance(prior, TubePrior):
+            rings = prior.rings_at(positions, inset)
+        else:
+            rings = [self._within_limits(prior, graph.columns.points(smooth(positions, SMOOTHING) - inset))]
+            if graph.before is not None and prior.bent:
+                rings = splice(graph.before, rings[0], prior)
+        rings = self._honoured(prior, rings)
+        trust = NEARLY_EXACT if shape.polygon else confidence(prior, rings)
+        return Found(rings, trust, held=shape.inside + shape.edge, graph=graph)
 
     def _constraints(self, prior: Prior, columns: Columns) -> np.ndarray:
-        """Costs that keep a boundary short of the medial axis, in the box, and on the extreme points."""
-        nodes, slack = columns.nodes, np.hypot(self.tolerance * prior.scene.pixel, 0.3 * prior.step)
-        cost = FORBIDDEN * ~columns.allowed
-        cost += np.minimum(0.5 * (np.maximum(prior.box.excess(nodes), 0) / slack) ** 2, FORBIDDEN)
-        for point in prior.points if prior.shape.clicks or prior.is_estimate else ():
+        """Costs that keep a boundary short of the medial axis, in the box, on its points and past its inside ones."""
+        shape, nodes = prior.shape, columns.nodes
+        slack, cost = np.hypot(self.tolerance * prior.scene.pixel, 0.3 * prior.stride), FORBIDDEN * ~columns.allowed
+        if not shape.spine:
+            cost += np.minimum(0.5 * (np.maximum(prior.box.excess(nodes), 0) / slack) ** 2, FORBIDDEN)
+        for point in prior.points if shape.clicks or shape.corrections or prior.is_estimate else ():
             gaps = np.where(columns.allowed, lengths(nodes - point), 1e6)
             column = gaps.min(1).argmin()
             cost[column] += FORBIDDEN * (gaps[column] > gaps[column].min() + slack)
+        for side, points in (1, shape.corrections.inside), (-1, shape.corrections.outside):
+            for point in points:
+                gaps = np.where(columns.allowed, lengths(nodes - point), 1e6)
+                if shape.spine:  # a point beyond one side says nothing of the other
+                    gaps[((point - columns.feet) * columns.strides).sum(1) < -SAMPLES_A_RADIUS * prior.stride**2] = 1e6
+                column, node = np.unravel_index(gaps.argmin(), gaps.shape)
+                if gaps.min() < COLUMN_SPACING * prior.stride:
+                    cost[column] += FORBIDDEN * (side * (np.arange(cost.shape[1]) - node) <= 0)
         return cost
 
     def _within_limits(self, prior: Prior, ring: np.ndarray) -> np.ndarray:
@@ -142,5 +265,23 @@ class GraphSearch:
         ring = ring.clip(-0.5, prior.scene.size - 0.5)
         if prior.shape.clicks and box.extremes is not None:
             ring = pull(ring, box.extremes, tolerance)
+        ring = pull(ring, prior.shape.corrections.edge, EDGE_SHARE * tolerance)
         reach = 1 + 2 * tolerance / box.size
         return box.from_unit(box.to_unit(ring).clip(-reach, reach))
+
+    def _honoured(self, prior: Prior, rings: Sequence[np.ndarray]) -> list[np.ndarray]:
+        pixel, points = prior.scene.pixel, prior.shape.corrections
+        return honour(rings, points, (EDGE_SHARE * self.tolerance + 0.01) * pixel, pixel) if points else list(rings)
+
+
+def _less_holes[Kind: Boundary](found: Kind, holes: Sequence[Boundary], prior: Prior | None = None) -> Kind:
+    prior = found.graph.prior if isinstance(found, Found) else prior
+    if not (holes and prior and isinstance(prior.shape, Prompt)):
+        return found
+    cut = replace(found, rings=prior.shape.cut(list(found.rings), [list(h.rings) for h in holes], prior.scene.pixel))
+    return replace(cut, holes=holes) if isinstance(cut, Found) else cut
+
+
+def _lies_within(inner: Sequence[np.ndarray], outer: Sequence[np.ndarray]) -> bool:
+    own = to_area(inner)
+    return own.intersection(to_area(outer[:1])).area >= WITHIN * own.area

@@ -10,7 +10,9 @@ import numpy as np
 import shapely
 
 from boxnet.annotations import Annotation
+from boxnet.annotations.clicks import Rejection
 from boxnet.annotations.contours import trace
+from boxnet.annotations.prompts import CrossSection, Prompt, gather
 from boxnet.annotations.raster import Slices, bounds, centres, fill_within
 from boxnet.annotations.sections import solid_ids
 from boxnet.graphsearch.boundary import Boundary
@@ -85,17 +87,37 @@ def estimate_sections(
     return sections, open_ended
 
 
+def corrected_sections(annotation: Annotation, sections: Sequence[Section]) -> list[Section]:
+    """Estimated sections after the holes and corrections that were clicked on their slices."""
+    clicked = defaultdict[tuple[int, int], list[Prompt]](list)
+    for shape, number in zip(annotation.objects, annotation.instance_ids(), strict=True):
+        for entry in shape.elsewhere if isinstance(shape, Prompt) else ():
+            clicked[entry.index, number].append(entry)
+    kept = [section for section in sections if section[:2] not in clicked]
+    for (index, number), entries in clicked.items():
+        polygons = [section.boundary.rings for section in sections if section[:2] == (index, number)]
+        held = [point for entry in entries if not entry.hole for point in entry.inside + entry.edge]
+        polygons = polygons or [[shapely.get_coordinates(shapely.Point(point).buffer(1, 2))] for point in held[:1]]
+        parts = [Prompt(slice=index, polygon=r[0].tolist(), holes=[h.tolist() for h in r[1:]]) for r in polygons]
+        for part in gather([*parts, *entries]) if parts else ():
+            kept.append(Section(index, number, Boundary(part.outline(), 0.0, refined=False)))
+    return kept
+
+
 def _gaps(
     annotation: Annotation, boundaries: Sequence[Boundary], count: int, slice_step: float
 ) -> tuple[list[_Gap], set[int]]:
     objects = defaultdict[tuple[int, str], dict[int, list[Boundary]]](lambda: defaultdict(list))
-    solids = solid_ids(annotation)
+    solids, open_ended = solid_ids(annotation), set()
     for shape, boundary, number in zip(annotation.objects, boundaries, annotation.instance_ids(), strict=True):
         if number not in solids:  # a solid has a shape on each of its slices
             objects[number, shape.label][shape.index].append(boundary)
+        elif isinstance(shape, CrossSection) and shape.open_ended:
+            open_ended.add(number)
     complete = {index for index in range(count) if annotation.is_complete(index, volume=True)}
-    regions = [(region.index, shapely.make_valid(shapely.Polygon(region.polygon))) for region in annotation.regions]
-    gaps, open_ended = [], set()
+    known_areas = [region for region in annotation.regions if not isinstance(region, Rejection)]
+    regions = [(region.index, shapely.make_valid(shapely.Polygon(region.polygon))) for region in known_areas]
+    gaps = []
     for (number, label), clicked in objects.items():
         usual_gap = int(np.median(np.diff(sorted(clicked)))) if len(clicked) > 1 else 1
         for index, near in clicked.items():

@@ -3,12 +3,17 @@
 import numpy as np
 
 
-def optimal_boundary(cost: np.ndarray, pairs: np.ndarray, max_step: int, stiffness: float = 0.0) -> np.ndarray:
+def optimal_boundary(
+    cost: np.ndarray, pairs: np.ndarray, max_step: int, stiffness: float = 0.0, implied: np.ndarray | None = None
+) -> np.ndarray:
     """Choose one node in each column of ``cost`` (columns, nodes). Each row of ``pairs`` is two neighbouring columns.
 
     The choice minimises the sum of the nodes' costs plus ``stiffness`` times each squared step between neighbouring
     columns, and no step exceeds ``max_step`` nodes. Costs must be finite. This is the closed-set graph of Li et al.
     (2006), with Ishikawa's (2003) edges for the convex penalty.
+
+    Each row (i, k, j, m) of ``implied`` says that if column i chooses node k or a later one, column j must choose node
+    m or a later one. That keeps one boundary within another.
 
     >>> ring = np.array([[0, 1], [1, 2], [2, 0]])
     >>> optimal_boundary(np.array([[0.0, 1, 9], [9, 1, 0], [0, 1, 9]]), ring, max_step=1)
@@ -38,5 +43,8 @@ def optimal_boundary(cost: np.ndarray, pairs: np.ndarray, max_step: int, stiffne
         capacity = uncut if step == max_step else 2 * stiffness
         join(first[:, step:], second[:, :-step], capacity)
         join(second[:, step:], first[:, :-step], capacity)
+    if implied is not None:
+        i, k, j, m = implied[(implied[:, 1] > 0) & (implied[:, 3] > 0)].T
+        join(nodes[i, k - 1], nodes[j, m - 1], uncut)
     graph.maxflow()
     return (~graph.get_grid_segments(nodes)).sum(1)

@@ -10,18 +10,18 @@ from boxnet.graphsearch.geometry import sample
 from boxnet.graphsearch.prior import Prior
 
 
-def confidence(prior: Prior, ring: np.ndarray) -> float:
-    """An estimate of the IoU of ``ring`` with the true mask.
+def confidence(prior: Prior, rings: Sequence[np.ndarray]) -> float:
+    """An estimate of the IoU of ``rings`` with the true mask.
 
     A mask is doubtful if it has left its outline far behind, if the rough network sees more of an object in its box, or
     if that network cannot decide there. The weights are a least-squares fit over four public sets together.
     """
     seen = prior.scene.inset(prior.grid) > 0
-    mask, outline = prior.fill([ring]) & seen, prior.fill(prior.rings) & seen
+    mask, outline = prior.fill(rings) & seen, prior.fill(prior.rings) & seen
     if not mask.any():
         return 0.01
     boxed = seen & (prior.box.excess(prior.grid) < 0)
-    chance = expit(region_odds(prior, prior.grid, prior.gaps(prior.grid))[0])
+    chance = expit(region_odds(prior, prior.grid)[0])
     change = (mask ^ outline).sum() / (mask | outline).sum()
     left_out, undecided = (chance[boxed & ~mask] > 0.5).sum(), (chance * (1 - chance))[boxed].sum()
     return float(np.clip(1 - 0.4 * change - 0.15 * (left_out + undecided) / mask.sum(), 0.01, 0.99))

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import shapely
 
 from boxnet.annotations import Annotation
 from boxnet.annotations.nesting import enclosing
+from boxnet.annotations.raster import bounds, fill_within
 from boxnet.annotations.sections import solid_ids
 from boxnet.datasets.plan import Plan
 from boxnet.graphsearch import Boundary, paint
 from boxnet.graphsearch.slices import Section
+
+FAIR_SHARE = 0.03  # of an object's pixels
 
 
 def object_tables(annotation: Annotation, boundaries: Sequence[Boundary], plan: Plan) -> dict[str, np.ndarray]:
@@ -71,3 +75,37 @@ def paint_volume(
         own_boundaries, numbers, layers = zip(*entries, strict=True)
         ids[index] = paint_layers(own_boundaries, numbers, layers, shape[1:])
     return ids
+
+
+def covered_pixels(
+    ids: np.ndarray, annotation: Annotation, boundaries: Sequence[Boundary], parents: np.ndarray
+) -> np.ndarray | None:
+    """Rows of (id, slice, row, column): the pixels of objects that others cross, but not those under their children.
+
+    A long or a traced object goes on under whatever covers it. Any other does so only if it comes out again: a mere
+    overlap is the error of two outlines.
+    """
+    rows = []
+    for shape, boundary, number in zip(annotation.objects, boundaries, annotation.instance_ids(), strict=True):
+        window = bounds(boundary.points, ids.shape[1:])
+        inside, shown = fill_within(boundary.rings, window), ids[shape.index][window]
+        hidden = inside & (shown != number) & (shown > 0)
+        if hidden.any():
+            hidden &= ~np.isin(shown, [n for n in np.unique(shown[hidden]) if number in _ancestors(n, parents)])
+            if shape.spine or shape.polygon or _count_pieces(inside & ~hidden) > _count_pieces(inside):
+                places = np.argwhere(hidden) + np.array([window[0].start, window[1].start])
+                rows.append(np.c_[np.full((len(places), 2), (number, shape.index)), places])
+    return np.unique(np.concatenate(rows), axis=0) if sum(map(len, rows)) else None
+
+
+def _ancestors(number: int, parents: np.ndarray) -> set[int]:
+    found: set[int] = set()
+    while (number := parents[number]) and number not in found:
+        found.add(number)
+    return found
+
+
+def _count_pieces(mask: np.ndarray) -> int:
+    """Those that hold a fair share of its pixels."""
+    areas = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+    return int((areas > FAIR_SHARE * areas.sum()).sum())

@@ -1,38 +1,43 @@
 """From clicks to masks: the one refiner that ``label``, the annotator and the server all call."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cv2
 import numpy as np
+import shapely
 from scipy.special import expit, logit, softmax
 
 from boxnet.annotations import Annotation, Shape, class_order, fill
+from boxnet.annotations.areas import to_area, to_rings
 from boxnet.annotations.linking import link_slices
+from boxnet.annotations.nesting import enclosing
 from boxnet.annotations.sections import CrossSection, with_sections
 from boxnet.channels import Prediction, layer_channels
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.planes import Plane, cut_planes, make_plane
-from boxnet.datasets.view import View
+from boxnet.datasets.view import View, Window
 from boxnet.graphsearch import Boundary, GraphSearch, LearnedCost
 from boxnet.graphsearch.geometry import sample
 from boxnet.graphsearch.medial import load_itk
-from boxnet.graphsearch.search import Ring
-from boxnet.graphsearch.slices import Odds, Section, estimate_sections
+from boxnet.graphsearch.search import Found
+from boxnet.graphsearch.slices import Odds, Section, corrected_sections, estimate_sections
 from boxnet.imaging import Image, Instances
-from boxnet.inference.painting import object_tables, paint_volume
+from boxnet.inference.painting import covered_pixels, object_tables, paint_volume
 
 if TYPE_CHECKING:
     from boxnet.inference.model import Model
     from boxnet.transforms.preprocessing import Pipeline
 
-type Evidence = Callable[[View, np.ndarray], np.ndarray]
-"""From a view and one plane's pixels to a network's logits there, as (rows, columns, channels)."""
+type Evidence = Callable[[View, np.ndarray, Any], np.ndarray]
+"""From a view, one plane's pixels and its ``Window`` to a network's logits there, as (rows, columns, channels)."""
 
 CONTEXT = 32  # working pixels that the network sees round one object
 
@@ -73,52 +78,54 @@ class Refiner:
             self._refine = [Refine(search=each, typical=plan.typical) for each in searches]
 
     def outline(self, image: Image, shape: Shape, neighbours: Iterable[Shape] = ()) -> list[np.ndarray]:
-        """One shape's rings of (x, y). ``neighbours`` may be all the shapes of its slice."""
-        if not (self.plan and self.search) or shape.polygon is not None:
-            return shape.outline()
-        view = View(image, self.plan)
-        window = view.around(shape.tilted_box.corners, CONTEXT, shape.index)
-        middle = (window.left + window.width / 2, window.top + window.height / 2)
-        reach = max(window.width, window.height)
-        near = [
-            other
-            for other in neighbours
-            if np.hypot(*(other.tilted_box.centre - middle)) < reach + other.tilted_box.diameter and other != shape
-        ]
-        layers = self._search(view, make_plane(window, dict(enumerate([shape, *near])), [0]))
-        return [window.outward(ring) for layer in layers for each in layer.boundaries for ring in each.rings]
+        """One entry's rings of (x, y) on its slice.
+
+        ``neighbours`` may be all the entries of its slice. Those of its group give it their holes and corrections.
+        """
+        if shape.hole or shape.rejected or shape.axis or not shape.kind:
+            return shape.outline() if shape.kind else []
+        others = [other for other in neighbours if other is not shape and other != shape]
+        own = [s for s in others if shape.group is not None and str(s.group) == str(shape.group) and not s.rejected]
+        found = self._object(image, [shape, *own], others, shape.index)
+        return [ring for _, boundary in found for ring in boundary.rings]
+
+    def rings(
+        self, image: Image, entries: Sequence[Shape], neighbours: Iterable[Shape] = ()
+    ) -> dict[int, list[np.ndarray]]:
+        """One object's rings of (x, y), by slice. A pixel is the object's if it lies inside an odd number of them.
+
+        ``entries`` are all those of its group. ``neighbours`` may be all the entries of the image.
+        """
+        by_slice = defaultdict[int, list[Boundary]](list)
+        for index, boundary in self._object(image, entries, neighbours):
+            by_slice[index].append(boundary)
+        return {index: _joined(parts) for index, parts in by_slice.items()}
 
     def boundaries(
-        self, image: Image, annotation: Annotation, watch: Callable[[Searched], object] | None = None
+        self,
+        image: Image,
+        annotation: Annotation,
+        watch: Callable[[Searched], object] | None = None,
+        known: Mapping[int, Boundary] | None = None,
     ) -> list[Boundary]:
         """The boundary of each shape of ``with_sections``, in the image's coordinates.
 
-        ``watch`` is shown each layer of each plane.
+        ``watch`` is shown each layer of each plane. The boundaries that are ``known``, by position, are not searched.
         """
-        annotation = with_sections(annotation, image.depth)
-        found = [Boundary.outline(shape) for shape in annotation.objects]
-        if self.plan and self.search:
-            view, rings = View(image, self.plan), {}
-            for searched in (each for plane in cut_planes(view, annotation) for each in self._search(view, plane)):
-                plane = searched.plane
-                for n, boundary in zip(plane.owned, searched.boundaries, strict=True):
-                    if isinstance(boundary, Ring):
-                        rings[plane.positions[n]] = plane.window, boundary
-                    elif not boundary.exact:
-                        found[plane.positions[n]] = boundary.moved(plane.window.outward)
-                if watch:
-                    watch(searched)
-            for run in _stacks(annotation, rings):
-                for n, boundary in zip(run, self.search.surface([rings[n][1] for n in run]), strict=True):
-                    found[n] = boundary.moved(rings[n][0].outward)
-        return found
+        annotation = with_sections(annotation, image.depth, image.spacing)
+        found = dict(known or {})
+        if view := self._view(image, annotation.objects):
+            planes = cut_planes(view, annotation)
+            left = (replace(each, owned=[n for n in each.owned if each.positions[n] not in found]) for each in planes)
+            found |= self._on_planes(view, annotation, left, watch)
+        return [found.get(n) or Boundary.outline(shape) for n, shape in enumerate(annotation.objects)]
 
     def masks(self, image: Image, annotation: Annotation, boundaries: Sequence[Boundary] | None = None) -> Instances:
         """Every object of a 2D image or volume, also on the slices between and beyond those that were clicked.
 
         Classes have the plan's numbers, if it knows them all; or else they count from 1 in alphabetical order.
         """
-        annotation = with_sections(annotation, image.depth)
+        annotation = with_sections(annotation, image.depth, image.spacing)
         boundaries = self.boundaries(image, annotation) if boundaries is None else boundaries
         labels = class_order(shape.label for shape in annotation.objects)
         is_known = self.plan and set(labels) <= set(self.plan.labels)
@@ -130,21 +137,76 @@ class Refiner:
             annotation = link_slices(annotation, step)
             odds = self._odds(View(image, plan), boundaries) if self.evidence and is_known and boundaries else None
             sections, open_ended = estimate_sections(annotation, boundaries, shape, step, odds)
+            sections = corrected_sections(annotation, sections)
         tables = object_tables(annotation, boundaries, plan)
         tables["open_ended"] = np.isin(np.arange(len(tables["classes"])), list(open_ended))
-        return Instances(paint_volume(shape, annotation, boundaries, sections, plan), **tables)
+        ids = paint_volume(shape, annotation, boundaries, sections, plan)
+        return Instances(ids, covered=covered_pixels(ids, annotation, boundaries, tables["parents"]), **tables)
 
-    def predictions(self, view: View, pixels: np.ndarray) -> list[Prediction | None]:
+    def predictions(self, view: View, pixels: np.ndarray, window: Window | None = None) -> list[Prediction | None]:
         """What the network sees of each layer in a plane."""
         if not self.evidence:
             return [None] * len(view.plan.layers)
-        logits = np.moveaxis(self.evidence(view, pixels), -1, 0)
+        logits = np.moveaxis(self.evidence(view, pixels, window), -1, 0)
         return [Prediction.of(logits[channels]) for channels in layer_channels(view.plan.layers)]
+
+    def _view(self, image: Image, shapes: Sequence[Shape]) -> View | None:
+        """How the search sees an image, if there is a search."""
+        return View(image, self.plan) if self.plan and self.search else None
+
+    def _object(
+        self, image: Image, entries: Sequence[Shape], neighbours: Iterable[Shape], index: int | None = None
+    ) -> list[tuple[int, Boundary]]:
+        """The slice and boundary of each part of one object; given an ``index``, only of its first entry there."""
+        entries = [entry for entry in entries if not entry.rejected]
+        near = _near(entries, neighbours) if self.search and entries else []
+        annotation = with_sections(Annotation(objects=(*entries, *near)), image.depth, image.spacing)
+        shapes = annotation.objects
+        own = [n for n in range(len(shapes)) if annotation.entry(n) < (len(entries) if index is None else 1)]
+        own = [n for n in own if index in (None, shapes[n].index)]
+        view = None if all(shapes[n].is_exact for n in own) else self._view(image, [shapes[n] for n in own])
+        if view is None:
+            return [(shapes[n].index, Boundary.outline(shapes[n])) for n in own]
+        window = view.around(np.concatenate([shapes[n].tilted_box.corners for n in own]), CONTEXT)
+        planes = (
+            make_plane(replace(window, index=at), annotation.objects_on(at), own)
+            for at in sorted({shapes[n].index for n in own})
+        )
+        found = self._on_planes(view, annotation, planes)
+        return [(shapes[n].index, found[n]) for n in own]
+
+    def _on_planes(
+        self,
+        view: View,
+        annotation: Annotation,
+        planes: Iterable[Plane],
+        watch: Callable[[Searched], object] | None = None,
+    ) -> dict[int, Boundary]:
+        """The boundaries of the shapes that some planes own, by position."""
+        assert self.search
+        found, rings = {}, {}
+        for whole in planes:
+            for searched in _nested(self.search, list(self._search(view, whole))):
+                plane = searched.plane
+                for n, boundary in zip(plane.owned, searched.boundaries, strict=True):
+                    position = plane.positions[n]
+                    if isinstance(boundary, Found) and boundary.graph.prior.is_estimate:
+                        rings[position] = plane.window, boundary
+                    elif boundary.exact:
+                        found[position] = Boundary.outline(annotation.objects[position])
+                    else:
+                        found[position] = boundary.moved(plane.window.outward)
+                if watch:
+                    watch(searched)
+        for run in _stacks(annotation, rings):
+            for n, boundary in zip(run, self.search.surface([rings[n][1] for n in run]), strict=True):
+                found[n] = boundary.moved(rings[n][0].outward)
+        return found
 
     def _search(self, view: View, plane: Plane) -> Iterator[Searched]:
         pixels = self._pixels(view, plane.window)
         for refine, layer, seen in zip(
-            self._refine, plane.layers(view.plan), self.predictions(view, pixels), strict=True
+            self._refine, plane.layers(view.plan), self.predictions(view, pixels, plane.window), strict=True
         ):
             logits = None if seen is None else np.stack([seen.object.T, seen.core.T])
             by_class = _solids_odds(seen, view.plan, layer.annotation.objects) if seen else {}
@@ -160,7 +222,8 @@ class Refiner:
 
         @lru_cache(1)
         def seen_on(index: int) -> list[Any]:
-            return self.predictions(view, self._pixels(view, replace(window, index=index)))
+            own = replace(window, index=index)
+            return self.predictions(view, self._pixels(view, own), own)
 
         def odds(index: int, label: str, points: np.ndarray) -> np.ndarray:
             seen = _class_odds(seen_on(index)[plan.layer(label)], plan, label)
@@ -191,7 +254,7 @@ class Outliner(Refiner):
         self.model = model = run if isinstance(run, Model) else Model.load(run, device)
         plan, weights, locator = model.plan, model.weights.with_name("boundary.pt"), None
         if weights.exists():
-            network = BoundaryNet(in_channels=plan.in_channels, layers=len(plan.layers))
+            network = BoundaryNet(in_channels=plan.plane_channels, layers=len(plan.layers))
             locator = Runner(load_weights(network, weights), model.device)
         stored = weights.parents[1] / "configs/search.json"
         search = build(read_json(stored), "search", plan) if stored.exists() else GraphSearch(cost=LearnedCost())
@@ -199,6 +262,41 @@ class Outliner(Refiner):
             plan=plan, search=search, preprocessing=model.preprocessing, evidence=model.evidence, locator=locator
         )
         load_itk()
+
+
+def _near(entries: Sequence[Shape], others: Iterable[Shape]) -> list[Shape]:
+    """Those of some other entries that may compete with an object for pixels."""
+    extents, groups = np.array([entry.extent for entry in entries]), {str(entry.group) for entry in entries} - {"None"}
+    low, high = extents[:, 0].min(0), extents[:, 1].max(0)
+    room = np.r_[np.full(2, (high - low)[:2].max()), 0.5]
+    parts = [s for s in others if s.kind and not (s.hole or s.rejected or s.axis or str(s.group) in groups)]
+    theirs = np.reshape([part.extent for part in parts], (-1, 2, 3))
+    meeting = ((theirs[:, 0] <= high + room) & (theirs[:, 1] >= low - room)).all(1)
+    return [part for part in compress(parts, meeting) if part not in entries]
+
+
+def _joined(parts: Sequence[Boundary]) -> list[np.ndarray]:
+    return to_rings(shapely.union_all([to_area(part.rings) for part in parts])) if parts[1:] else list(parts[0].rings)
+
+
+def _nested(search: GraphSearch, layers: list[Searched]) -> list[Searched]:
+    """The layers of a plane, with no boundary crossing that of an object within which its clicks lie."""
+    places = [(layer, k) for layer in layers for k in range(len(layer.boundaries))]
+    shapes = [layer.plane.annotation.objects[layer.plane.owned[k]] for layer, k in places]
+    clicked = [n for n, shape in enumerate(shapes) if not isinstance(shape, CrossSection)]
+    if len({shapes[n].label for n in clicked}) < 2 or all(shape.is_exact for shape in shapes):
+        return layers
+    within = defaultdict[int, list[int]](list)
+    for inner, outer in enclosing(
+        [shapes[n].outline()[0] for n in clicked], [shapes[n].label for n in clicked]
+    ).items():
+        within[clicked[outer]].append(clicked[inner])
+    for outer in sorted(within, key=lambda n: shapes[n].tilted_box.diameter):
+        members = [places[n] for n in (outer, *within[outer])]
+        first, *others = (layer.boundaries[k] for layer, k in members)
+        for (layer, k), boundary in zip(members, search.nested(first, others), strict=True):
+            layer.boundaries[k] = boundary
+    return layers
 
 
 def _class_odds(seen: Prediction, plan: Plan, label: str) -> np.ndarray:

@@ -40,7 +40,15 @@ def suspects(stem: str, searched: Searched, plan: Plan) -> list[Entry]:
             reason = f"a click may be {boundary.misfit * box.diameter / pixel:.0f} or more pixels off the boundary"
             if doubt > misfit:
                 reason = f"doubtful mask (confidence {boundary.confidence:.2f})"
-            entries.append(entry(plane.positions[n], box.centre, box.diameter, reason, max(doubt, misfit)))
+            entries.append(
+                entry(
+                    plane.annotation.objects[n].entry_or(plane.positions[n]),
+                    box.centre,
+                    box.diameter,
+                    reason,
+                    max(doubt, misfit),
+                )
+            )
     for centre, size, seen in _unboxed(plane, prediction, plan) if prediction else ():
         entries.append(entry(None, centre, size, "an object that nobody boxed?", 1 + 4 * (seen - CLEARLY_SEEN)))
     return entries

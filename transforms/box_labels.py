@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from boxnet.annotations import Annotation, Shape
+from boxnet.annotations.prompts import Prompt
 from boxnet.annotations.raster import Slices, bounds, centres, fill_within
 from boxnet.transforms.labels import Labels, LabelTransform, LabelTransformd
 
@@ -44,12 +45,17 @@ class BoxLabels(LabelTransform):
             inside = fill_within(shape.outline(), window)
             return inside, inside
         box, points = shape.own_box, centres(window)
+        if shape.spine:
+            radius, off = shape.tube.usual_radius, shape.tube.locate(points)[1]
+            return off <= 2 * radius, off <= max(self.centre * radius, 0.5) + _TIE
         offsets = points - box.centre
         sure = (np.abs(offsets @ box.axes.T) <= np.maximum(self.centre * box.size / 2, 0.5) + _TIE).all(-1)
         for spoke in () if box.extremes is None or not self.spoke_width else box.extremes - box.centre:
             along = (offsets @ spoke / (spoke @ spoke + _TIE)).clip(0, 1)
             sure |= np.linalg.norm(offsets - along[..., None] * spoke, axis=-1) <= self.spoke_width / 2 + _TIE
         boxed = shape.tilted_box.excess(points) <= _TIE
+        if isinstance(shape, Prompt) and (shape.corrections or shape.cutouts):  # a hole or a bay may lie at its centre
+            sure &= fill_within(shape.outline(), window)
         return boxed, sure & boxed
 
 

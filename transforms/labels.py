@@ -9,6 +9,7 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform, Transform
 
 from boxnet.annotations import Annotation, Shape
+from boxnet.annotations.sections import with_sections
 from boxnet.errors import BoxNetError
 
 CORE_DEPTH = 0.11  # of the typical object's size
@@ -46,7 +47,7 @@ class LabelTransform(Transform):
 
     def __call__(self, image: Any, annotation: Annotation, *more: Any) -> Labels:  # type: ignore[override]
         size = picture_size(image, annotation)
-        return Labels(*(array.T[None] for array in self.draw(size[::-1], annotation, *more)))
+        return Labels(*(array.T[None] for array in self.draw(size[::-1], with_sections(annotation), *more)))
 
     @abstractmethod
     def draw(self, shape: tuple[int, ...], annotation: Annotation, *more: Any) -> Labels:
@@ -93,7 +94,7 @@ def picture_size(image: Any, annotation: Annotation) -> tuple[int, ...]:
 
 def typical_size(annotation: Annotation) -> float:
     """The median size of an image's objects."""
-    return float(np.median([shape.tilted_box.diameter for shape in annotation.objects] or [1]))
+    return float(np.median([shape.own_box.diameter for shape in annotation.objects] or [1]))
 
 
 def core_depth(deepest: float, typical: float) -> float:

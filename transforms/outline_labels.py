@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from boxnet.annotations import Annotation
 from boxnet.annotations.raster import bounds, centres, fill_within
 from boxnet.graphsearch import Scene
-from boxnet.graphsearch.prior import make_priors
+from boxnet.graphsearch.crowd import hole_priors, make_priors
 from boxnet.transforms.labels import (
     UNBALANCED,
     Labels,
@@ -45,18 +45,21 @@ class OutlineLabels(LabelTransform):
             window = bounds(box.corners, shape, 3)
             points, inside = centres(window), fill_within(prior.rings, window)
             distance, excess = prior.distance(points), box.excess(points)
-            if prior.exact:
+            for hole in hole_priors(prior):
+                inside &= ~fill_within(hole.rings, window)
+                distance = np.minimum(distance, -hole.distance(points))
+            if prior.shape.polygon:
                 chance[window] = np.maximum(chance[window], inside)
             else:
                 gaps = prior.gaps(points)
-                spread = prior.spread(gaps, click_error=0.2)  # sharper than for one object: slips average out
+                spread = prior.spread_at(points, click_error=0.2)  # sharper than for one object: slips average out
                 chance[window] = np.maximum(chance[window], ndtr(distance / spread) * (excess < 0.3))
-                reach = CLICK_REACH * np.sqrt(typical * box.diameter) + 0.5
+                reach = CLICK_REACH * np.sqrt(typical * prior.size) + 0.5
                 clicked[window] = np.maximum(clicked[window], np.exp(-0.5 * (gaps.min(0, initial=1e6) / reach) ** 2))
             if prior.is_estimate:
                 estimated[window] |= (np.abs(distance) < SOLID_REACH * spread) & (excess < 0.3)
             else:
-                near_clicked[window] |= distance > -NEAR_CLICKED * box.diameter
+                near_clicked[window] |= distance > -NEAR_CLICKED * prior.size
             label[window][inside] = self.class_of(prior.shape)
             core[window] |= inside & (distance > core_depth(distance.max(), typical))
             count[window] += inside & (prior.shape.group is None)

@@ -8,6 +8,7 @@ from monai.transforms import MapTransform, Transform
 from monai.utils import convert_to_numpy
 
 from boxnet.annotations import Annotation
+from boxnet.annotations.sections import with_sections
 from boxnet.graphsearch import Boundary, GraphSearch, LearnedCost, Scene, paint
 from boxnet.transforms.labels import like, picture_size, typical_size
 
@@ -43,6 +44,7 @@ class Refine(Transform):
         log-odds of some labels as (x, y), which keep a solid out of its neighbours.
         """
         picture_size(image, annotation)
+        annotation = with_sections(annotation)
         pixels, evidence = np.ascontiguousarray(convert_to_numpy(image).T, np.float32), None
         if logits is not None:
             odds = convert_to_numpy(logits)
@@ -60,7 +62,7 @@ class Refined(MapTransform):
         self.image_key, self.clicks_key, self.transform = image_key, clicks_key, Refine(**settings)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        image, annotation = data[self.image_key], data[self.clicks_key]
+        image, annotation = data[self.image_key], with_sections(data[self.clicks_key])
         boundaries = self.transform(image, annotation, data[self.keys[0]])
         ids = paint(boundaries, annotation.instance_ids(), tuple(image.shape[1:])[::-1])
         return {**data, "boundaries": boundaries, "instances": like(image, ids.T[None])}

@@ -1,5 +1,6 @@
 """An object as every export needs it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -31,7 +32,14 @@ class Outline:
 
 
 def outlines(instances: Instances) -> Iterator[Outline]:
-    """The outline of each object on each slice."""
+    """The outline of each object on each slice. An object that another crosses is whole."""
+    covered = defaultdict[tuple[int, int], list[tuple[int, int]]](list)
+    for number, index, row, column in [] if instances.covered is None else instances.covered.tolist():
+        covered[number, index].append((column, row))
     for index, number, mask, origin in cut_out(instances.ids):
+        if hidden := covered.get((number, index)):
+            pixels = np.r_[np.argwhere(mask)[:, ::-1] + origin, hidden]
+            mask, origin = np.zeros(np.ptp(pixels, axis=0)[::-1] + 1, bool), pixels.min(0)
+            mask[tuple((pixels - origin).T[::-1])] = True
         kind, confidence = int(instances.classes[number]), float(instances.confidence[number])
         yield Outline(number, kind, index, confidence, trace(mask, origin))

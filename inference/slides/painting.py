@@ -15,7 +15,7 @@ LEAST_MARGIN, MOST_MARGIN = 4, 512
 
 def painter(image: Image, boundaries: Sequence[Boundary], ids: Sequence[int], layers: Sequence[int]) -> Read:
     """A function that gives any area of what ``paint_layers`` would make of the whole slide."""
-    tree = shapely.STRtree([shapely.Polygon(each.rings[0], each.rings[1:]) for each in boundaries])
+    tree = shapely.STRtree([shapely.multipoints(each.points).envelope for each in boundaries])
 
     def draw(area: Area) -> np.ndarray:
         left, top, width, height = place(area)
@@ -24,7 +24,7 @@ def painter(image: Image, boundaries: Sequence[Boundary], ids: Sequence[int], la
         if not near:
             return np.zeros((height, width), np.int32)
         # Where objects overlap, the winner depends on their whole shapes.
-        points = np.concatenate([boundaries[n].rings[0] for n in near])
+        points = np.concatenate([boundaries[n].points for n in near])
         beyond = np.clip(np.maximum(low - points, points - high).max(), 0, MOST_MARGIN)
         window = grown(area, int(beyond) + LEAST_MARGIN, image.size[::-1])
         origin, shape = place(window)[:2], (len(window[0]), len(window[1]))

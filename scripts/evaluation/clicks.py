@@ -63,7 +63,7 @@ def score_clicks(
     targets: dict[int, list[Target]] = defaultdict(list)
     ignored: dict[int, list[Target]] = defaultdict(list)
     names = [labels[k - 1] if k and _has_classes(labels) else "" for k in predicted.classes.tolist()]
-    annotation = with_sections(annotation, len(predicted.ids))
+    annotation = with_sections(annotation, len(predicted.ids), image.spacing)
     verdicts, rest = _judge_solids(image, annotation, predicted.ids, names)
     for index, target in targets_by_slice(annotation, shape, corner):
         if (target.points.max(0) > low).all() and (target.points.min(0) < high).all():
@@ -139,7 +139,7 @@ def _judge_solids(
     for match in (match for match in matches if annotation.objects[match.entry].source != "model"):
         found = match.dice > FOUND_DICE and best[match.partner] is match
         reason = "the prediction does not fit the clicks" if match.partner else "clicked, but not predicted"
-        entry = None if found else review(match.entry, match.centre.tolist(), match.voxels, reason)
+        entry = None if found else review(annotation.entry(match.entry), match.centre.tolist(), match.voxels, reason)
         fit = ("true", match.label, match.voxels, match.dice, names[match.partner])
         verdicts.append(_Verdict(*fit, found, review=entry))
     if not annotation.complete or len(matches) < annotation.label_counts().total():

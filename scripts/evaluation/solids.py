@@ -16,7 +16,7 @@ class SolidMatch(NamedTuple):
     """One solid, and the predicted object that fits it best.
 
     Attributes:
-        entry: the solid's position in the clicks file's objects.
+        entry: the solid's position in the annotation's objects.
         centre: of its box, as (x, y, slice).
         voxels: that its clicks imply.
         partner: the predicted object's id, or 0 if none meets it.

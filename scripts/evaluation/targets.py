@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from boxnet.annotations import Annotation, Shape, TiltedBox
+from boxnet.annotations.areas import to_area, to_rings
 from boxnet.annotations.raster import Slices, bounds, fill_within
 from boxnet.annotations.sections import solid_ids
 
 STRAY = 0.5  # pixels further than this share of its size from the box count by their area alone
+TUBE_ROOM = 0.6  # of its radius, by which a long object may leave its outline
 CORE = 0.7  # the outline, shrunk to this share of its width, is taken to lie inside the object
 
 
@@ -53,7 +55,10 @@ class Target:
         cores = []
         for part, rings in zip(self.parts, self.outlines, strict=True):
             middle = rings[0].mean(0)
-            cores.append(fill_within(rings if part.polygon else [middle + (rings[0] - middle) * CORE], self.window))
+            core = rings if part.polygon else [middle + (rings[0] - middle) * CORE]
+            if part.spine:
+                core = to_rings(to_area(rings).buffer((CORE - 1) * part.tube.usual_radius))
+            cores.append(fill_within(core, self.window) & fill_within(rings, self.window))
         return np.logical_or.reduce(cores)
 
     @property
@@ -75,7 +80,7 @@ class Target:
         pixels, box = pixels + self.origin, self.parts[0].tilted_box
         if len(self.parts) > 1:
             box = TiltedBox.around(self.points + self.origin, box.axes[0])
-        excess = np.min([part.tilted_box.excess(pixels) for part in self.parts], 0)
+        excess = np.min([_excess(part, pixels) for part in self.parts], 0)
         along = box.axes @ pixels[excess <= STRAY * box.diameter].T
         low, high = along.min(1) - 0.5, along.max(1) + 0.5
         shared = (np.minimum(high, box.high) - np.maximum(low, box.low)).clip(0).prod()
@@ -102,6 +107,13 @@ class Target:
         return np.minimum(*gaps).tolist()
 
 
+def _excess(part: Shape, pixels: np.ndarray) -> np.ndarray:
+    """How far pixels lie beyond all that a shape's object may cover."""
+    if part.spine:
+        return np.maximum(-part.tube.depth(pixels) - TUBE_ROOM * part.tube.usual_radius, part.tilted_box.excess(pixels))
+    return part.tilted_box.excess(pixels)
+
+
 def targets_by_slice(
     annotation: Annotation, shape: tuple[int, ...], origin: np.ndarray
 ) -> Iterator[tuple[int, Target]]:
@@ -112,4 +124,4 @@ def targets_by_slice(
         if instance not in solids:
             entries.setdefault((part.index, instance), []).append(entry)
     for (index, _), group in entries.items():
-        yield index, Target(group[0], [annotation.objects[entry] for entry in group], shape, origin)
+        yield index, Target(annotation.entry(group[0]), [annotation.objects[entry] for entry in group], shape, origin)

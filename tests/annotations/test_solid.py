@@ -1,18 +1,16 @@
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from boxnet.annotations import Annotation, Shape, fill, read_clicks
+from boxnet.annotations import Annotation, Shape, fill
 from boxnet.annotations.sections import CrossSection, with_sections
 from boxnet.annotations.simulation import simulate_clicks
 from boxnet.annotations.solid import Solid
 from boxnet.errors import BoxNetError
 from boxnet.graphsearch import Scene
-from boxnet.graphsearch.prior import make_priors
+from boxnet.graphsearch.crowd import make_priors
 from boxnet.imaging import Instances
 
 SHAPE = (24, 48, 56)
@@ -85,15 +83,16 @@ def test_a_cross_section_in_any_plane_bends_its_solid(section):
     assert dice(bent[8], alone[8]) > 0.85
 
 
-def test_entries_keep_their_positions_and_objects_their_ids():
+def test_objects_keep_their_ids_and_know_their_entries():
     flat = Shape(label="b", slice=2, box=[[1, 1], [9, 1], [9, 9], [1, 9]])
     section = Shape(slice=6, group=1, clicks=[[12, 20], [28, 20], [20, 14], [20, 26]])
     given = Annotation(
         objects=[Shape(corners=[[2, 2, 0], [9, 9, 1]]), flat, section, Shape(extremes=EXTREMES, group=1)]
     )
     sliced = with_sections(given, SHAPE[0])
-    assert sliced.instance_ids()[:4] == given.instance_ids() and sliced.label_counts() == given.label_counts()
-    assert sliced.objects[1] == flat and sliced.objects[2].clicks == section.clicks
+    assert sliced.instance_ids() == [given.instance_ids()[sliced.entry(n)] for n in range(len(sliced.objects))]
+    assert sliced.label_counts() == given.label_counts()
+    assert sliced.objects_on(2)[2] == flat and sliced.objects[3].clicks == section.clicks
     assert [isinstance(shape, CrossSection) for shape in sliced.objects_on(6).values()] == [False]
     assert with_sections(sliced, SHAPE[0]) is sliced
 
@@ -102,13 +101,6 @@ def test_entries_keep_their_positions_and_objects_their_ids():
 def test_recist_diameters_and_a_span_give_a_solid(diameters):
     annotation = Annotation(objects=[Shape(slice=12, diameters=diameters, span=(6, 18))])
     assert dice(drawn(annotation), ellipsoid((14, 14, 14))) > 0.9
-
-
-def test_a_cross_section_in_another_plane_needs_a_solid(tmp_path):
-    entry = {"slice": 20, "axis": "x", "box": [[1, 1], [9, 1], [9, 9], [1, 9]]}
-    (tmp_path / "a.json").write_text(json.dumps({"version": 2, "objects": [entry]}))
-    with pytest.raises(BoxNetError, match="object 1: 'axis' needs a solid"):
-        read_clicks(tmp_path / "a.json", (56, 48), 24)
 
 
 def test_a_simulated_cross_section_is_one_of_the_larger_ones():

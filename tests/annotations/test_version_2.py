@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from boxnet.annotations import Annotation, Shape, read_clicks, write_clicks
 from boxnet.annotations.clicks import MAX_RUNS, MAX_VERTICES, UNSUPPORTED, VERSION_2_KEYS
 from boxnet.annotations.clicks_file import examine_clicks, misfits
-from boxnet.annotations.sections import SERVED_KEYS
 from boxnet.errors import BoxNetError
 
 STORED = Path(__file__).parent / "stored" / "version_2.json"
@@ -46,7 +45,7 @@ def keys_of(annotation):
 def test_the_stored_file_has_every_key_and_is_written_back_the_same(tmp_path):
     annotation = read_clicks(STORED)
     assert keys_of(annotation) == set(VERSION_2_KEYS)
-    assert annotation.instance_ids() == [1, 1, 1, 1, 2, 2, 3, 4, 5, 6]
+    assert annotation.instance_ids() == [1, 1, 1, 1, 2, 2, 3, 4, 5, 0]
     assert [shape.dimensions for shape in annotation.objects] == [3, 2, 2, 2, 3, 2, 3, 2, 2, 2]
     assert faults(STORED) == []
     write_clicks(tmp_path / "a.json", annotation)
@@ -139,11 +138,10 @@ def test_version_1_has_none_of_the_new_keys(save, header):
 
 def test_each_key_that_cannot_be_used_is_refused_once_at_its_first_place(save):
     refused = {line.split("'")[1] for line in examine_clicks(STORED, SIZE, DEPTH).problems}
-    assert refused == set(VERSION_2_KEYS) - set(SERVED_KEYS)
+    assert refused == {"frame"}
     region, spine = {"frame": 2, "polygon": BOX["box"]}, {"spine": [[1, 1], [9, 3]]}
     path = save(BOX, spine, spine, DIAMETER, version=2, regions=[region])
     assert examine_clicks(path, SIZE).problems == [
-        f"{path}: object 2: {UNSUPPORTED.format('spine')}",
         f"{path}: region 1: {UNSUPPORTED.format('frame')}",
     ]
 

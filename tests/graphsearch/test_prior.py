@@ -4,7 +4,8 @@ import pytest
 from boxnet.annotations import Shape, fill
 from boxnet.annotations.simulation import simulate_clicks
 from boxnet.graphsearch import Scene
-from boxnet.graphsearch.prior import Prior, make_priors
+from boxnet.graphsearch.crowd import make_priors
+from boxnet.graphsearch.prior import Prior
 from boxnet.imaging import Instances
 
 
@@ -13,7 +14,7 @@ from boxnet.imaging import Instances
 def test_a_click_slips_less_on_a_tiny_object_however_the_image_is_scaled(pixel, size, error):
     clicks = pixel * (50 + size / 2 * np.array([[-1, 0], [1, 0], [0, -1], [0, 1]]))
     prior = Prior(Shape(label="cell", clicks=clicks.tolist()), Scene(np.zeros((100, 100, 1), np.float32), 48, pixel))
-    assert prior.spread(prior.gaps(clicks)) == pytest.approx(error * pixel)
+    assert prior.spread_at(clicks) == pytest.approx(error * pixel)
 
 
 def outline_ious(ids):

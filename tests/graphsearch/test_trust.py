@@ -16,7 +16,7 @@ def test_confidence_ranks_masks_as_their_true_iou_does(ellipse, staged):
     prior = Prior(shape, scene)
     rings = [(prior.rings[0] - CENTRE) * scale + CENTRE for scale in (1, 0.9, 0.8, 0.6, 0.3)]
     ious = [(fill([ring], truth.shape) & truth).sum() / truth.sum() for ring in rings]
-    trusted = [confidence(prior, ring) for ring in rings]
+    trusted = [confidence(prior, [ring]) for ring in rings]
     assert (np.diff(trusted) < 0).all()
     assert trusted == pytest.approx(ious, abs=0.2)
 
@@ -24,14 +24,14 @@ def test_confidence_ranks_masks_as_their_true_iou_does(ellipse, staged):
 def test_a_mask_off_the_image_has_almost_no_confidence(ellipse, staged):
     scene, (shape,) = staged(ellipse(*CENTRE, 40, 25))
     prior = Prior(shape, scene)
-    assert 0 < confidence(prior, prior.rings[0] + 500) < 0.05
+    assert 0 < confidence(prior, [prior.rings[0] + 500]) < 0.05
 
 
 @pytest.mark.parametrize("odds", [0, 8], ids=["undecided", "object in all of the box"])
 def test_confidence_falls_where_the_rough_network_does_not_bear_a_mask_out(ellipse, staged, odds):
     scene, (shape,) = staged(ellipse(*CENTRE, 40, 25, 0.4), kind="tilted-box")
     sure, unsure = Prior(shape, scene), Prior(shape, replace(scene, evidence=np.full_like(scene.evidence, odds)))
-    assert confidence(sure, sure.rings[0]) > 0.98 > 0.97 > confidence(unsure, unsure.rings[0]) > 0.8
+    assert confidence(sure, sure.rings) > 0.98 > 0.97 > confidence(unsure, unsure.rings) > 0.8
 
 
 @pytest.mark.parametrize("sign", [1, -1], ids=["beyond the object", "short of it"])

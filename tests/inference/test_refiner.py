@@ -126,7 +126,7 @@ def test_the_network_decides_where_an_object_ends(volume, last, wanted):
     image._pixels = np.zeros((20, 64, 64, 1), np.float32)
     image._pixels[8 : last + 1, 22:43, 22:43] = 1
 
-    def evidence(view, pixels):
+    def evidence(view, pixels, window):
         return 3 * pixels.repeat(3, 2)
 
     refiner = Refiner(plan=Plan(labels=["a"], colours=1), search=GraphSearch(cost=LearnedCost()), evidence=evidence)
