@@ -12,15 +12,17 @@ import numpy as np
 from boxnet.annotations import Annotation, Shape, class_order, find_clicks
 from boxnet.annotations.clicks import label_key, numbered_label, tidy_label
 from boxnet.annotations.clicks_file import examine_clicks
+from boxnet.annotations.frames import clicks_by_frame
 from boxnet.annotations.raster import bounds
 from boxnet.annotations.sections import with_sections
 from boxnet.datasets.mask_labels import relabelled, shared_labels
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Channels, Image, MaskKind, MaskSet, axis_codes, find_images, find_masks, open_image, pair
 from boxnet.imaging.geometry import Spacing
-from boxnet.imaging.names import extension, visible
+from boxnet.imaging.names import extension, format_of, visible
 from boxnet.imaging.notices import some
 from boxnet.imaging.pairing import images_among
+from boxnet.imaging.parts import WHOLE, files_of, frame_counts, part_of, without_ending
 from boxnet.parallel import in_threads
 from boxnet.progress import say, track
 
@@ -40,6 +42,7 @@ class Case:
         chosen_channels: those that were asked for, by name or number; empty for all.
         channel_names: of the channels that are read, where the file states them.
         is_colour: whether they are the red, green and blue of a picture.
+        origin: as its image's: cases that share it are never split between training and holding out.
         class_numbers: the number and label of each class in its mask, if it has a mask of classes.
     """
 
@@ -55,6 +58,7 @@ class Case:
     chosen_channels: tuple[str | int, ...] = ()
     channel_names: tuple[str, ...] = ()
     is_colour: bool = False
+    origin: str = ""
     class_numbers: tuple[tuple[int, str], ...] = ()
 
     def open(self) -> Image:
@@ -86,9 +90,12 @@ class _Loaded:
 
 
 def file_digest(path: Path) -> str:
-    """A digest of a file, or of the files of a DICOM series."""
+    """A digest of a file, or of the files of a DICOM series. The chunks of a Zarr go by their sizes and times."""
     digest = hashlib.sha256()
-    for part in filter(Path.is_file, visible(path)) if path.is_dir() else [path]:
+    if format_of(path) == "zarr":
+        stamps = ((file.relative_to(path).as_posix(), file.stat()) for file in sorted(path.rglob("*")))
+        digest.update(repr([(name, status.st_size, int(status.st_mtime)) for name, status in stamps]).encode())
+    for part in filter(Path.is_file, visible(path) if path.is_dir() else files_of(path) or [path]):
         status = part.stat()
         stamp = f"{status.st_size, int(status.st_mtime)}".encode()
         digest.update(part.read_bytes() if status.st_size < _HASHED_BYTES else stamp)
@@ -97,8 +104,11 @@ def file_digest(path: Path) -> str:
 
 def image_digest(image: Image) -> str:
     """Changes if an image, its spacing or the choice of its channels does."""
-    digest = hashlib.sha256(f"{file_digest(image.path)}{image.spacing}{image.selection or ''}".encode())
-    if image.other_files or extension(image.path) in (".mhd", ".nhdr"):  # pixels that lie in other files
+    # One of a file's many images goes by its pixels, or the file would be read whole for each of them.
+    is_part = not image.is_slide and (part_of(image.path) != WHOLE or format_of(image.path) == "zarr")
+    source = f"{image.size, image.affine}" if is_part else file_digest(image.path)
+    digest = hashlib.sha256(f"{source}{image.spacing}{image.selection or ''}".encode())
+    if is_part or image.other_files or extension(image.path) in (".mhd", ".nhdr"):  # pixels that lie in other files
         digest.update(image.read().data)
     return digest.hexdigest()
 
@@ -119,8 +129,9 @@ def load_cases(
     """
     if clicks is None and masks is None:
         raise BoxNetError("give a folder of clicks, a folder of masks, or both")
-    pictures = _pictures(images, masks)
-    clicks_files, mask_files = find_clicks(clicks) if clicks else {}, find_masks(masks) if masks else {}
+    pictures = _pictures(images, masks, channels)
+    clicks_files = clicks_by_frame(find_clicks(clicks), pictures) if clicks else {}
+    mask_files = find_masks(masks, pictures) if masks else {}
     if clicks and not clicks_files:
         raise BoxNetError(f"{clicks}: holds no clicks files (<image stem>.json)")
     if clicks and masks and not mask_kind and MaskSet(mask_files.values()).are_named_classes:
@@ -159,8 +170,8 @@ def load_cases(
 
 def unlabelled_images(images: Path, cases: Sequence[Case], *, masks: Path | None = None) -> dict[str, Path]:
     """The images that ``load_cases`` left out because they have neither clicks nor a mask, by stem. None is checked."""
-    annotated = {case.stem for case in cases}
-    return {stem: path for stem, path in _pictures(images, masks).items() if stem not in annotated}
+    annotated, channels = {case.stem for case in cases}, cases[0].chosen_channels if cases else ()
+    return {stem: path for stem, path in _pictures(images, masks, channels).items() if stem not in annotated}
 
 
 def class_numbers(cases: Sequence[Case]) -> dict[int, str]:
@@ -193,13 +204,23 @@ def describe(cases: Sequence[Case]) -> str:
 def _no_image(images: Path, stem: str, pictures: Mapping[str, Path]) -> str:
     if f"{stem}_0000" in pictures and f"{stem}_0001" in pictures:
         return f"{images} has its image in several files, {stem}_0000 and so on, but no dataset.json names its channels"
+    if (name := without_ending(stem)[0]) != stem and (frames := frame_counts(pictures)[stem.rpartition("_t")[0]]):
+        return f"marks frame {int(stem.rpartition('_t')[2])}, but the last of {name} is {frames - 1}"
+    if parts := [other for other in pictures if without_ending(other)[0] == stem]:
+        return f"{stem} in {images} is several images, each with a file of its own here: {some(parts, 3)}"
     return f"{images} has no image with the stem {stem!r}"
 
 
-def _pictures(images: Path, masks: Path | None) -> dict[str, Path]:
-    """The images, less any masks that share their folder."""
-    pictures = find_images(images)
-    return {stem: pictures[stem] for stem in images_among(pictures)} if masks else pictures
+def _pictures(images: Path, masks: Path | None, channels: Channels) -> dict[str, Path]:
+    """The images, less any masks that share their folder or lie in one within it."""
+    pictures = find_images(images, channels)
+    if not masks:
+        return pictures
+    is_within = masks.is_dir() and images.resolve() in masks.resolve().parents
+    apart = [
+        stem for stem, path in pictures.items() if not (is_within and path.resolve().is_relative_to(masks.resolve()))
+    ]
+    return {stem: pictures[stem] for stem in images_among(apart)}
 
 
 def _by_image(files: Mapping[str, Path], pictures: Mapping[str, Path]) -> dict[str, Path]:
@@ -258,12 +279,14 @@ def _with_shared_labels(loaded: Sequence[_Loaded], folder: Path, masks: MaskSet)
 
 def _case(image: Image, annotation: Annotation, channels: Channels, numbers: Mapping[str, int | None]) -> Case:
     digest = hashlib.sha256(f"{image_digest(image)}{annotation.model_dump_json()}".encode())
-    annotation = with_sections(annotation, image.depth)
+    annotation = with_sections(annotation, image.depth, image.spacing)
     hounsfield = None if image.is_slide else _hounsfield(image, image.read(), annotation)
     geometry = image.channels, image.depth, image.spacing, axis_codes(image) if image.is_volume else None
     chosen = tuple(channels), image.channel_names, image.is_colour
     fixed = tuple((number, label) for label, number in numbers.items() if number)
-    return Case(image.stem, image.path, annotation, digest.hexdigest(), *geometry, hounsfield, *chosen, fixed)
+    return Case(
+        image.stem, image.path, annotation, digest.hexdigest(), *geometry, hounsfield, *chosen, image.origin, fixed
+    )
 
 
 def _hounsfield(image: Image, pixels: np.ndarray, annotation: Annotation) -> np.ndarray | None:

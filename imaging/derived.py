@@ -15,7 +15,7 @@ type Channels = Sequence[str | int]
 # The attributes for which ``Image`` has a default, which would hide the source's.
 _INHERITED = (
     *("is_slide", "is_lossy", "is_turned", "is_rgb", "channel_names"),
-    *("mask_suffix", "other_files", "qform", "segments"),
+    *("mask_suffix", "other_files", "qform", "segments", "scene_name"),
 )
 
 

@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from math import nan
+from functools import lru_cache
+from math import isfinite, nan
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,25 @@ import numpy as np
 import pydicom
 
 from boxnet.errors import BoxNetError
+from boxnet.folder import digest
+from boxnet.imaging.dicom_slices import Time
 from boxnet.imaging.image import check_file
+from boxnet.imaging.open_files import stamp
+from boxnet.imaging.parts import MAX_PARTS
 
 _LOCK = threading.RLock()
 _CENTIMETRES = 3  # in an ultrasound region
+_KEPT_HEADERS = 20_000  # of about 2 kB, so that a file that was listed is not parsed again to be opened
+_TIME_FIELDS = (
+    ("FrameContentSequence", "TemporalPositionIndex"),
+    ("", "TemporalPositionIdentifier"),
+    ("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime"),
+    ("", "TriggerTime"),
+    ("", "FrameReferenceTime"),
+    ("MREchoSequence", "EffectiveEchoTime"),
+    ("", "EchoTime"),
+    ("MRDiffusionSequence", "DiffusionBValue"),
+)
 
 
 @contextmanager
@@ -43,6 +59,10 @@ class Header:
     """One DICOM file.
 
     Attributes:
+        patient: a digest of the patient's id, or else of the study's; empty if there is neither.
+        series, instance, space: the UIDs of the series, the file and the frame of reference.
+        times: one for each frame that has a position.
+        is_scout: whether it was taken only to plan a scan.
         layout: rows, columns and channels.
         dtype: of the real values.
         pixel_size: millimetres along x and y, and the stated distance between slices; nan where unknown.
@@ -52,7 +72,13 @@ class Header:
     """
 
     path: Path
+    patient: str
     series: str
+    instance: str
+    space: str
+    series_number: int
+    times: tuple[Time, ...]
+    is_scout: bool
     number: float
     frames: int
     layout: tuple[int, int, int]
@@ -65,45 +91,61 @@ class Header:
 
 
 def read_header(path: Path) -> Header | None:
-    """The header of a DICOM image; None for a report, a plan, a directory or the like."""
+    """The header of a DICOM image; None for a report, a plan, a segmentation, a directory or the like."""
     with discreetly(path):
-        check_file(path)
-        data = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-        if "Rows" not in data:
-            kind = data.file_meta.get("MediaStorageSOPClassUID") or data.SOPClassUID
-            if "Image" in kind.name or not (len(data) and kind.keyword):
-                raise BoxNetError(f"{path}: its DICOM header is damaged or cut short")
-            return None
-        if "TotalPixelMatrixColumns" in data:
-            raise BoxNetError(f"{path}: is a DICOM whole slide; convert it to a pyramidal TIFF")
-        frames = int(data.get("NumberOfFrames") or 1)
-        described = range(min(frames, len(data.get("PerFrameFunctionalGroupsSequence") or [None])))
-        directions = _vectors(data, described, "PlaneOrientationSequence", "ImageOrientationPatient", 6)
-        positions = _vectors(data, described, "PlanePositionSequence", "ImagePositionPatient", 3)
-        if directions is not None and positions is not None and len(positions) < frames:
-            positions = _stacked(data, frames, directions[0], positions[0])
-        parallel = directions is not None and np.allclose(directions, directions[0], atol=1e-2)
-        is_palette = data.PhotometricInterpretation == "PALETTE COLOR"
-        modality = str(data.get("Modality", ""))
-        return Header(
-            path=path,
-            series=str(data.get("SeriesInstanceUID", "")),
-            number=_number(data.get("InstanceNumber")),
-            frames=frames,
-            layout=(int(data.Rows), int(data.Columns), 3 if is_palette else int(data.get("SamplesPerPixel", 1))),
-            dtype=np.dtype(np.uint8) if is_palette else _real_type(data, described),
-            modality=modality if re.fullmatch("[A-Z]{2,8}", modality) else None,
-            pixel_size=_pixel_size(data),
-            directions=directions[0].reshape(2, 3) if directions is not None and parallel else None,
-            positions=positions,
-            refusal=_refusal(data, frames),
-        )
+        return _read_header(stamp(path), Path(path))
+
+
+@lru_cache(maxsize=_KEPT_HEADERS)
+def _read_header(_: object, path: Path) -> Header | None:
+    check_file(path)
+    data = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    if "SegmentSequence" in data:
+        return None
+    if "Rows" not in data:
+        kind = data.file_meta.get("MediaStorageSOPClassUID") or data.SOPClassUID
+        if "Image" in kind.name or not (len(data) and kind.keyword):
+            raise BoxNetError(f"{path}: its DICOM header is damaged or cut short")
+        return None
+    if "TotalPixelMatrixColumns" in data:
+        raise BoxNetError(f"{path}: is a DICOM whole slide; convert it to a pyramidal TIFF")
+    frames = int(data.get("NumberOfFrames") or 1)
+    if frames > MAX_PARTS:
+        raise BoxNetError(f"{path}: its {frames:,} frames are over the limit of {MAX_PARTS:,}")
+    described = range(min(frames, len(data.get("PerFrameFunctionalGroupsSequence") or [None])))
+    directions = _vectors(data, described, "PlaneOrientationSequence", "ImageOrientationPatient", 6)
+    positions = _vectors(data, described, "PlanePositionSequence", "ImagePositionPatient", 3)
+    if directions is not None and positions is not None and len(positions) < frames:
+        positions = _stacked(data, frames, directions[0], positions[0])
+    parallel = directions is not None and np.allclose(directions, directions[0], atol=1e-2)
+    is_palette = data.PhotometricInterpretation == "PALETTE COLOR"
+    modality = str(data.get("Modality", ""))
+    return Header(
+        path=path,
+        patient=digest(str(owner)) if (owner := data.get("PatientID") or data.get("StudyInstanceUID")) else "",
+        series=str(data.get("SeriesInstanceUID", "")),
+        instance=str(data.get("SOPInstanceUID", "")),
+        space=str(data.get("FrameOfReferenceUID", "")),
+        series_number=abs(int(_order(data.get("SeriesNumber")))),
+        times=tuple(_time(data, frame) for frame in range(0 if positions is None else len(positions))),
+        is_scout="LOCALIZER" in (data.get("ImageType") or ()),
+        number=_number(data.get("InstanceNumber")),
+        frames=frames,
+        layout=(int(data.Rows), int(data.Columns), 3 if is_palette else int(data.get("SamplesPerPixel", 1))),
+        dtype=np.dtype(np.uint8) if is_palette else _real_type(data, described),
+        modality=modality if re.fullmatch("[A-Z]{2,8}", modality) else None,
+        pixel_size=_pixel_size(data),
+        directions=directions[0].reshape(2, 3) if directions is not None and parallel else None,
+        positions=positions,
+        refusal=_refusal(data, frames),
+    )
 
 
 def rescale(data: pydicom.Dataset, frame: int) -> tuple[float, float]:
     """The slope and intercept from stored to real values."""
     slope, intercept = (
-        _field(data, frame, "PixelValueTransformationSequence", name) for name in ("RescaleSlope", "RescaleIntercept")
+        frame_field(data, frame, "PixelValueTransformationSequence", name)
+        for name in ("RescaleSlope", "RescaleIntercept")
     )
     return float(slope or 1), float(intercept or 0)
 
@@ -119,10 +161,10 @@ def _real_type(data: pydicom.Dataset, frames: range) -> np.dtype:
     return np.dtype(np.float32) if rescaled else stored_type(data)
 
 
-def _field(data: pydicom.Dataset, frame: int, group: str, name: str) -> Any:
+def frame_field(data: pydicom.Dataset, frame: int, group: str, name: str) -> Any:
     """A frame's field: its own, the one that all frames share, or the file's."""
     for groups, index in (("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0)):
-        items = data.get(groups) or ()
+        items = (group and data.get(groups)) or ()
         if index < len(items) and (found := items[index].get(group)) and name in found[0]:
             return found[0].get(name)
     if name not in data and "RECON TOMO" in data.get("ImageType", ()) and data.get("DetectorInformationSequence"):
@@ -151,12 +193,22 @@ def _refusal(data: pydicom.Dataset, frames: int) -> str:
 
 
 def _vectors(data: pydicom.Dataset, frames: range, group: str, name: str, length: int) -> np.ndarray | None:
-    rows = [_field(data, frame, group, name) for frame in frames]
+    rows = [frame_field(data, frame, group, name) for frame in frames]
     return np.array(rows, float) if all(np.shape(row) == (length,) for row in rows) else None
 
 
 def _number(value: Any) -> float:
     return nan if value in (None, "") else float(value)
+
+
+def _order(value: Any) -> float:
+    """A number to sort by: 0 for what is none."""
+    return float(value) if isinstance(value, int | float) and isfinite(value) else 0.0
+
+
+def _time(data: pydicom.Dataset, frame: int) -> Time:
+    stated = tuple(_order(frame_field(data, frame, group, name)) for group, name in _TIME_FIELDS)
+    return Time(stated, (_order(data.get("AcquisitionNumber")), _order(data.get("InstanceNumber")), frame))
 
 
 def _magnification(data: pydicom.Dataset) -> float:
@@ -168,7 +220,7 @@ def _magnification(data: pydicom.Dataset) -> float:
 
 def _pixel_size(data: pydicom.Dataset) -> tuple[float, float, float]:
     stated, between, thickness = (
-        _field(data, 0, "PixelMeasuresSequence", name)
+        frame_field(data, 0, "PixelMeasuresSequence", name)
         for name in ("PixelSpacing", "SpacingBetweenSlices", "SliceThickness")
     )
     z = abs(_number(between or thickness))

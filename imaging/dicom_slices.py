@@ -1,6 +1,8 @@
 """An evenly spaced volume from the positions of DICOM frames."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +10,31 @@ from boxnet.errors import BoxNetError
 from boxnet.imaging.notices import say_once
 
 TOLERANCE = 0.2  # how far a slice may lie from its place in an even stack, in slices
-_SAME_PLACE = 1e-4  # millimetres
+SAME_PLACE = 1e-4  # millimetres
 _MOST_REPEATS = 12  # of a thick slice, on the grid of the thinnest
+
+
+class Time(NamedTuple):
+    """What puts the images at one position in order.
+
+    Attributes:
+        stated: the temporal position, the time since the heartbeat, the echo and the b-value.
+        acquired: the numbers of the acquisition, of the file and of the frame in it.
+    """
+
+    stated: tuple[float, ...]
+    acquired: tuple[float, ...]
+
+
+def time_frames(heights: np.ndarray, times: Sequence[Time]) -> list[list[int]]:
+    """The images of each time, where every position has as many different ones. Otherwise all, as one."""
+    order = np.argsort(heights, kind="stable")
+    places = np.split(order, np.flatnonzero(np.diff(heights[order]) > SAME_PLACE) + 1)
+    count = len(places[0])
+    if count == 1 or any(len(place) != count or len({times[n] for n in place}) != count for place in places):
+        return [list(range(len(heights)))]
+    in_time = [sorted(place.tolist(), key=times.__getitem__) for place in places]
+    return [sorted(frame) for frame in zip(*in_time, strict=True)]
 
 
 def even_slices(path: Path, positions: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -20,14 +45,9 @@ def even_slices(path: Path, positions: np.ndarray, normal: np.ndarray) -> tuple[
     heights = positions @ normal
     order = np.arange(len(heights)) if (np.diff(heights) < 0).all() else np.argsort(heights, kind="stable")
     positions, gaps = positions[order], np.abs(np.diff(heights[order]))
-    places = 1 + np.count_nonzero(gaps > _SAME_PLACE)
+    places = 1 + np.count_nonzero(gaps > SAME_PLACE)
     if places < len(order):
-        if len(order) % places:
-            raise BoxNetError(f"{path}: some of its slices are repeated; remove the copies")
-        raise BoxNetError(
-            f"{path}: holds {len(order) // places} images at each position, such as time frames or echoes; "
-            "save each as its own file, as dcm2niix does"
-        )
+        raise BoxNetError(f"{path}: some of its slices are repeated, or missing at some times; export it again")
     even, step = np.linspace(positions[0], positions[-1], len(order), retstep=True)
     if np.linalg.norm(positions - even, axis=1).max() < TOLERANCE * np.linalg.norm(step):
         return order, np.asarray(step)

@@ -1,5 +1,6 @@
 """The contract that every format keeps."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import Extent
 from boxnet.imaging.geometry import Spacing, is_placement
 from boxnet.imaging.names import stem
+from boxnet.imaging.parts import part_of
 from boxnet.imaging.pixels import finite, resize
 
 MAX_PIXELS = 80_000_000  # of one slice held in memory
@@ -48,18 +50,24 @@ def too_many_pixels(path: Path) -> BoxNetError:
     return BoxNetError(f"{path}: over the limit of {MAX_PIXELS // 10**6} million pixels; save it as a tiled TIFF")
 
 
-def time_series(frames: int) -> str:
-    """Why a time-lapse or a cine loop is refused."""
-    return f"is a time series of {frames} frames, not a volume; save each frame as its own file"
+def _origin(path: Path) -> str:
+    """The file, which for a field of an OME-Zarr plate is the whole plate."""
+    real = Path(os.path.realpath(path))
+    return str(next((folder for folder in real.parents if folder.suffix.lower() == ".zarr"), real))
 
 
 class Image(ABC):
     """An image whose header has been read. Get one from ``open_image``.
 
     Attributes:
+        scene: which of its file's scenes it is, from 0, or its DICOM series' number; None if there is only one.
+        frame: likewise, which time frame.
+        scene_name: what the file calls the scene, such as a well; else empty.
+        origin: the same for the scenes and frames of one file, and for the images of one DICOM patient.
         spacing: millimetres along x, y and the slices (nan if only that is unknown), or None.
         affine: from (x, y, slice, 1) to RAS millimetres; None unless the file states an anatomical position.
         modality: "CT", "MR", "US" and so on, where the file says.
+        is_dicom_mask: whether it is a DICOM SEG or RTSTRUCT.
         is_lossy: whether compression has changed the values.
         is_turned: whether an EXIF or TIFF orientation tag turns or mirrors the stored pixels.
         channel_names: one for each channel, where the file states them; else empty.
@@ -68,10 +76,11 @@ class Image(ABC):
         other_files: those that hold further channels.
         time_doubt: why the channels may really be time frames; else empty.
         qform: a NIfTI's second affine, which ITK and Slicer may prefer to ``affine``.
-        segments: the name, layer and value of each segment of a Slicer segmentation.
+        segments: the name, layer and value of each segment of a Slicer or DICOM segmentation.
     """
 
     is_slide = False
+    is_dicom_mask = False
     is_lossy = False
     is_turned = False
     channel_names: tuple[str, ...] = ()
@@ -79,6 +88,7 @@ class Image(ABC):
     selection: tuple[int, ...] = ()
     other_files: tuple[Path, ...] = ()
     time_doubt = ""
+    scene_name = ""
     qform: np.ndarray | None = None
     segments: tuple[tuple[str, int, int], ...] = ()
     mask_suffix = ".png"
@@ -94,7 +104,8 @@ class Image(ABC):
         modality: str | None = None,
     ) -> None:
         self.path = path
-        self.stem = stem(path)
+        self.stem, self.origin = stem(path), _origin(path)
+        self.scene, self.frame = part_of(path)
         self.depth, self.height, self.width, self.channels = extent
         self.dtype = np.dtype(dtype).newbyteorder("=")
         self.spacing = spacing

@@ -8,10 +8,13 @@ import numpy as np
 
 from boxnet.errors import BoxNetError
 from boxnet.imaging.colours import is_grey
+from boxnet.imaging.folders import images_of
 from boxnet.imaging.image import Image
-from boxnet.imaging.names import format_of, stem, visible
+from boxnet.imaging.names import format_of, stem
 from boxnet.imaging.pairing import masks_among
-from boxnet.imaging.reader import open_header
+from boxnet.imaging.parts import top_folder
+from boxnet.imaging.reader import open_header, parts_of
+from boxnet.imaging.survey import nested_files
 
 
 def mask_numbers(image: Image, *, as_classes: bool = False, segments: Mapping[str, int] | None = None) -> np.ndarray:
@@ -20,11 +23,16 @@ def mask_numbers(image: Image, *, as_classes: bool = False, segments: Mapping[st
     Args:
         image: the mask file.
         as_classes: whether a colour must have the same number in every mask of the folder.
-        segments: the number of each Slicer segment, by its name in lower case.
+        segments: the number of each segment, by its name in lower case. A DICOM one with none is left out.
     """
     pixels = image.read_labels()
     if image.is_lossy:
         return _sharpened(image, pixels.max(axis=3))
+    if image.is_dicom_mask:
+        numbers = np.arange(256, dtype=np.int32)
+        for name, _, value in image.segments if segments else ():
+            numbers[value] = (segments or {}).get(name.casefold(), 0)
+        return numbers[pixels[..., 0]]
     if image.segments and (segments or image.channels > 1):
         numbered = [
             (segments[name.casefold()] if segments else number, pixels[..., layer] == value)
@@ -32,13 +40,13 @@ def mask_numbers(image: Image, *, as_classes: bool = False, segments: Mapping[st
             if 0 <= layer < image.channels
         ]
         return _flattened(numbered, pixels.shape[:3])
-    if _is_one_hot(image, pixels):
+    if is_one_hot(image, pixels):
         layers = np.moveaxis(pixels > 0, 3, 0)
         first = 0 if np.array_equal(layers[0], ~layers[1:].any(axis=0)) else 1  # the background may have a channel
         return _flattened(enumerate(layers, first), pixels.shape[:3])
     if not is_grey(pixels):
         colours = _colour_codes(image, pixels)
-        listed = _folder_colours(image.path.parent, colours) if as_classes else np.union1d(colours, [0])
+        listed = _folder_colours(top_folder(image.path), colours) if as_classes else np.union1d(colours, [0])
         return np.searchsorted(listed, colours)
     values = pixels[..., 0]
     if values.min() < 0:
@@ -50,7 +58,7 @@ def mask_numbers(image: Image, *, as_classes: bool = False, segments: Mapping[st
     return _sharpened(image, values) if _has_soft_edges(values) else values
 
 
-def _is_one_hot(image: Image, pixels: np.ndarray) -> bool:
+def is_one_hot(image: Image, pixels: np.ndarray) -> bool:
     """Whether each channel marks a class of its own. In a colour picture, full red and green are yellow."""
     highest = pixels.max()
     if pixels.shape[3] == 1 or highest not in (1, 255) or (highest == 255 and image.is_colour) or is_grey(pixels):
@@ -58,7 +66,7 @@ def _is_one_hot(image: Image, pixels: np.ndarray) -> bool:
     if not ((pixels == 0) | (pixels == highest)).all():
         return False
     if image.time_doubt and np.count_nonzero(pixels, axis=3).max() > 1:
-        raise BoxNetError(f"{image.path}: {image.time_doubt}; save each frame as its own file")
+        raise BoxNetError(f"{image.path}: {image.time_doubt}; `find_masks` lists its frames")
     return True
 
 
@@ -118,7 +126,8 @@ def _colour_codes(image: Image, pixels: np.ndarray) -> np.ndarray:
 
 def _folder_colours(folder: Path, own: np.ndarray) -> np.ndarray:
     """The colours of all masks in a folder, so that a colour is the same class in each of them."""
-    files = {stem(path): path for path in visible(folder) if path.is_file() and format_of(path) not in (None, "dicom")}
+    masks = (pair for pair in nested_files(folder) if pair[1].is_file() and format_of(pair[1]) not in (None, "dicom"))
+    files = {prefix + stem(path): path for prefix, path in masks}
     paths = [files[name] for name in masks_among(files)]
     return np.union1d(_colours_of(tuple((path, path.stat().st_mtime_ns) for path in paths)), own)
 
@@ -126,7 +135,7 @@ def _folder_colours(folder: Path, own: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=8)
 def _colours_of(files: tuple[tuple[Path, int], ...]) -> np.ndarray:
     colours = np.zeros(1, np.int32)
-    for path, _ in files:
+    for _, path in (image for file, _ in files for image in images_of(file, parts_of(file, time_is_channels=True))):
         image = open_header(path)
         if image.channels > 1 and not image.is_lossy and not is_grey(pixels := image.read_labels()):
             colours = np.union1d(colours, _colour_codes(image, pixels))

@@ -17,6 +17,7 @@ from boxnet.imaging.mask_conventions import WHITES, Legend, MaskKind, pieces
 from boxnet.imaging.mask_values import mask_numbers
 from boxnet.imaging.names import format_of
 from boxnet.imaging.notices import say_once
+from boxnet.imaging.parts import image_path, top_folder
 from boxnet.imaging.placement import Placement, shape_of
 from boxnet.imaging.reader import open_header
 
@@ -33,7 +34,7 @@ class Mask:
     Attributes:
         image: the file's header.
         void: the pixels that are neither object nor background, if there are any. Their value is 0.
-        labels: the names of classes 1, 2 and so on, where the files' own numbers could not be kept.
+        labels: the names of classes 1, 2 and so on, for DICOM or where the files' own numbers could not be kept.
         stored_ids: how many ids the file holds, up to 2. White and colours are not ids as such.
     """
 
@@ -59,7 +60,7 @@ class Mask:
 
 def read_mask(path: Path, kind: MaskKind | None = None, *, on: Image | None = None) -> Mask:
     """Read one mask, on the grid of the image ``on`` if given. For several that belong together, use ``MaskSet``."""
-    return MaskSet([path], kind).read(Path(path), on=on)
+    return MaskSet([path], kind).read(image_path(path), on=on)
 
 
 class MaskSet:
@@ -73,19 +74,19 @@ class MaskSet:
     def __init__(self, paths: Iterable[Path], kind: MaskKind | None = None) -> None:
         if kind not in (None, "ids", "classes"):
             raise BoxNetError(f"a mask's kind is ids or classes, not {kind!r}")
-        self.paths, self.kind = sorted(map(Path, paths)), kind
-        self._folder = self.paths[0].parent if self.paths else Path()
+        self.paths, self.kind = sorted(map(image_path, paths)), kind
+        self._folder = top_folder(self.paths[0]) if self.paths else Path()
         self._legend = cache(Legend.of)
 
     def kind_of(self, image: Image, on: Image | None = None) -> MaskKind:
         """What a mask holds, given its header and that of its image."""
-        if kind := self.kind or self._legend(image.path.parent).kind:
+        if kind := self.kind or self._legend(top_folder(image.path)).kind:
             return kind
-        if image.channels > 1 and not image.is_colour:  # a class a channel, or a segment a layer
+        if image.is_dicom_mask or (image.channels > 1 and not image.is_colour):  # a class a channel, or a layer
             return "classes"
         if not (on or image).is_volume and shape_of(image) != (1, 1, 1):
             return "ids"
-        if image.segments or self._legend(image.path.parent).labels:
+        if image.segments or self._legend(top_folder(image.path)).labels:
             return "classes"
         if self._kind_of_volumes is None:
             raise BoxNetError(
@@ -106,7 +107,14 @@ class MaskSet:
 
     @cached_property
     def segment_names(self) -> dict[int, str]:
-        """The class number of each segment in Slicer's files: its own if all files agree, or else by the alphabet."""
+        """The class number of each segment in Slicer's or DICOM files: its own if all agree, or else by the alphabet.
+
+        A ``labels.json`` that names DICOM segments chooses and numbers them.
+        """
+        if self._is_dicom:
+            listed, known = self._legend(self._folder).labels, {name.casefold() for name, _ in self._segments}
+            if any(name.casefold() in known for name in listed.values()):
+                return listed
         if self._renumbered:
             names = {name.casefold(): name for name, _ in sorted(self._segments, reverse=True)}
             return {number: names[key] for number, key in enumerate(sorted(names), 1)}
@@ -124,7 +132,7 @@ class MaskSet:
         numbers = {name.casefold(): number for number, name in names.items()}
         values = mask_numbers(image, as_classes=kind == "classes", segments=numbers)
         void = None
-        if not image.segments:
+        if not (image.segments or image.is_dicom_mask):
             values, void = self._without_void(self._on_zero(values, path), path, kind)
         if on:
             marked, values = np.count_nonzero(values), placement.apply(values, shape_of(on))
@@ -137,19 +145,20 @@ class MaskSet:
         is_picture = not highest or image.is_lossy or (two_valued and (highest in WHITES or image.is_colour))
         if kind == "ids" and two_valued:
             values = pieces(values)
-        elif two_valued and highest in WHITES and highest not in self._legend(path.parent).labels:
+        elif two_valued and highest in WHITES and highest not in self._legend(top_folder(path)).labels:
             values = values > 0
         elif kind == "classes" and highest >= 2**16:
             raise BoxNetError(f"{path}: {highest} is too large for a class; if these are ids, give --mask-kind ids")
         elif highest > _MAX_KEPT_ID:
             values = np.searchsorted(np.union1d(values, np.zeros(1, values.dtype)), values)
-        labels = tuple(names.values()) if names and self._renumbered else ()
+        is_named = names and (self._renumbered or image.is_dicom_mask)
+        labels = tuple(names.get(number, "") for number in range(1, max(names) + 1)) if is_named else ()
         stored_ids = 0 if is_picture else 1 if two_valued else 2
         return Mask(np.ascontiguousarray(values, np.int32), kind, image, void, labels, stored_ids)
 
     def _on_zero(self, values: np.ndarray, path: Path) -> np.ndarray:
         """``values`` with 0 for the background."""
-        background = self._legend(path.parent).background
+        background = self._legend(top_folder(path)).background
         if background is None and conventions.may_be_background(values, int(values.max())):
             found = (value for value in self._backgrounds if conventions.may_be_background(values, value))
             if background := next(found, None):
@@ -164,7 +173,7 @@ class MaskSet:
 
     def _without_void(self, values: np.ndarray, path: Path, kind: MaskKind) -> tuple[np.ndarray, np.ndarray | None]:
         """``values`` with 0 where they are unknown, and those pixels."""
-        legend, white = self._legend(path.parent), int(values.max())
+        legend, white = self._legend(top_folder(path)), int(values.max())
         marks = list(legend.void)
         if white in WHITES and white not in legend.named and not legend.is_own:
             is_alone = np.count_nonzero(values) == np.count_nonzero(values == white)
@@ -227,9 +236,18 @@ class MaskSet:
         found: set[tuple[str, int]] = set()
         for path in self.paths:
             with suppress(BoxNetError):
-                if format_of(path) == "nrrd":
+                if format_of(path) == "nrrd" or self._is_dicom:
                     found |= {(name, value) for name, _, value in open_header(path).segments}
         return found
+
+    @cached_property
+    def _is_dicom(self) -> bool:
+        """Whether the masks are DICOM SEG or RTSTRUCT."""
+        if not self.paths or not self.paths[0].is_file() or format_of(self.paths[0]) != "dicom":
+            return False
+        from boxnet.imaging.dicom_labels import read_labels
+
+        return bool(read_labels(self.paths[0]))
 
     @cached_property
     def _renumbered(self) -> bool:

@@ -1,6 +1,7 @@
 """NIfTI, through nibabel."""
 
 from contextlib import suppress
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,12 @@ from boxnet.imaging.datalists import dataset_of
 from boxnet.imaging.geometry import as_spacing, is_placement, unsheared, voxel_size
 from boxnet.imaging.image import Image
 from boxnet.imaging.names import extension
+from boxnet.imaging.open_files import kept_open
+from boxnet.imaging.parts import Part, part_of, parts
 
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # by unit code: metres and microns. A file with no unit is in millimetres.
 _TIME_UNITS = (8, 16, 24)  # seconds, milliseconds and microseconds
+_UNPACKED_BYTES = 2**28  # a compressed series up to this size is unpacked once for all its frames
 _GEOMETRY_FIELDS = (
     *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -24,7 +28,10 @@ _GEOMETRY_FIELDS = (
 
 
 class Nifti(Image):
-    """Axes past the third are channels, unless the header gives the fourth a unit of time or a step."""
+    """Axes past the third are channels, unless the header gives the fourth a unit of time or a step.
+
+    It is then one frame, if its path says which.
+    """
 
     def __init__(self, path: Path) -> None:
         self.mask_suffix = extension(path)
@@ -33,6 +40,8 @@ class Nifti(Image):
         if not isinstance(self._file, nibabel.Nifti1Image):
             raise BoxNetError(f"{path}: holds a surface, not an image")
         header, shape, dtype = file.header, file.shape, file.get_data_dtype()
+        if part_of(path).frame is not None:
+            shape = shape[:3] + shape[4:]
         self._axes = "XYZCCCC"[: len(shape)]
         if dtype.names:
             self._axes, shape, dtype = self._axes + "C", (*shape, 3), np.dtype(np.uint8)
@@ -57,15 +66,16 @@ class Nifti(Image):
         if placed and header["qform_code"] and header["sform_code"]:
             with suppress(ValueError):  # not a quaternion
                 self.qform = np.diag([unit, unit, unit, 1]) @ header.get_qform()
-        sequences = dataset_of(path).get("modality") if self.channels > 1 else None
-        is_timed = int(header["xyzt_units"]) & 56 in _TIME_UNITS or header["pixdim"][4] not in (0, 1)
-        if isinstance(sequences, dict) and len(sequences) == self.channels:
-            self.channel_names = tuple(str(sequences.get(str(index), "")) for index in range(self.channels))
-        elif is_timed and len(file.shape) > 3 and file.shape[3] > 1:
+        self.channel_names = _sequences(path, self.channels)
+        if self.frame is None and _frames(path, file) > 1:
             self.time_doubt = f"its header says that it is a time series of {file.shape[3]} frames"
 
     def _decode(self) -> np.ndarray:
-        voxels = np.asarray(self._file.dataobj)
+        if self.frame is None:
+            voxels = np.asarray(self._file.dataobj)
+        else:
+            with kept_open(self.path, _series) as series:
+                voxels = np.array(series[:, :, :, self.frame])
         return arrange(structured_to_unstructured(voxels)[..., :3] if voxels.dtype.names else voxels, self._axes)
 
     def save_mask(self, path: Path, values: np.ndarray) -> None:
@@ -77,6 +87,31 @@ class Nifti(Image):
             if not np.allclose(square, self._file.affine, atol=1e-4):
                 mask.header.set_qform(square, "scanner")
         mask.to_filename(path)
+
+
+def nifti_parts(path: Path) -> list[Part]:
+    """The time frames of a file."""
+    return parts(path, [_frames(path, nibabel.load(path))])
+
+
+def _sequences(path: Path, count: int) -> tuple[str, ...]:
+    """The names that the Decathlon's dataset.json gives the channels of a file that has several."""
+    listed = dataset_of(path).get("modality") if count > 1 else None
+    if isinstance(listed, dict) and len(listed) == count:
+        return tuple(str(listed.get(str(index), "")) for index in range(count))
+    return ()
+
+
+def _frames(path: Path, file: Any) -> int:
+    is_timed = int(file.header["xyzt_units"]) & 56 in _TIME_UNITS or file.header["pixdim"][4] not in (0, 1)
+    return file.shape[3] if is_timed and len(file.shape) > 3 and not _sequences(path, file.shape[3]) else 1
+
+
+def _series(path: Path) -> Any:
+    """The voxels of all frames, to be sliced. gzip reaches a frame only by unpacking all before it."""
+    file: Any = nibabel.load(path, mmap=False, keep_file_open=True)
+    is_small = prod(file.shape) * file.get_data_dtype().itemsize <= _UNPACKED_BYTES
+    return np.asarray(file.dataobj) if is_small and extension(path) == ".nii.gz" else file.dataobj
 
 
 def save_nifti(path: Path, values: np.ndarray, image: Image) -> None:

@@ -16,7 +16,9 @@ from nrrd.reader import _determine_datatype
 from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import arrange, as_voxels, extent
 from boxnet.imaging.geometry import affine_of, as_spacing, millimetres
-from boxnet.imaging.image import Image
+from boxnet.imaging.image import MAX_BYTES, Image
+from boxnet.imaging.open_files import kept_open
+from boxnet.imaging.parts import Part, part_of, parts
 
 _TO_RAS = {
     **dict.fromkeys(("right-anterior-superior", "ras"), (1, 1, 1)),
@@ -34,19 +36,20 @@ _AXIS_FIELDS = ("space directions", "spacings", "units", "axis mins", "axis maxs
 
 
 class Nrrd(Image):
-    """The first three axes that lie in space are x, y and the slices; any other holds channels."""
+    """The first three axes that lie in space are x, y and the slices; any other holds channels, or time."""
 
     mask_suffix = ".nrrd"
 
     def __init__(self, path: Path) -> None:
         header = nrrd.read_header(str(path))
-        sizes = header["sizes"]
+        sizes = header["sizes"].tolist()
         kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * len(sizes))]
         directions = header.get("space directions")
-        if directions is None:
-            spatial = [axis for axis, kind in enumerate(kinds) if kind in _SPATIAL_KINDS][:3]
-        else:
-            spatial = [axis for axis, row in enumerate(directions) if row is not None and np.isfinite(row).all()][:3]
+        spatial, self._time_axis = _spatial_axes(header), _time_axis(header)
+        if self._time_axis is not None and part_of(path).frame is not None:
+            if math.prod(sizes) * _determine_datatype(header).itemsize > MAX_BYTES:
+                raise BoxNetError(f"{path}: its frames are over the limit of {MAX_BYTES >> 30} GB; save it as NIfTI")
+            sizes[self._time_axis] = 1
         if len(spatial) < 2:
             raise BoxNetError(f"{path}: has fewer than two axes in space")
         self._axes = "".join("XYZ"[spatial.index(axis)] if axis in spatial else "C" for axis in range(len(sizes)))
@@ -72,20 +75,47 @@ class Nrrd(Image):
         )
         self.is_rgb = any("color" in kind or (kind == "vector" and self.dtype == np.uint8) for kind in kinds)
         self.segments = _segments(header)
-        is_sequence = any(re.fullmatch(r"axis \d index type", key) for key in header)  # as Slicer saves one
-        if channels > 1 and ("time" in kinds or is_sequence):
-            self.time_doubt = f"is a time series of {channels} frames"
+        if self._time_axis is not None and sizes[self._time_axis] > 1:
+            self.time_doubt = f"is a time series of {sizes[self._time_axis]} frames"
 
     def _decode(self) -> np.ndarray:
-        with self.path.open("rb") as file:
-            header = nrrd.read_header(file)
-            read = _unpack if header["encoding"] in _UNPACKERS else nrrd.read_data
-            return arrange(read(header, file, str(self.path)), self._axes)[..., : self.channels]
+        if self.frame is None:
+            voxels = _voxels(self.path)
+        else:
+            with kept_open(self.path, _voxels) as series:
+                voxels = series.take([self.frame], self._time_axis)
+        return arrange(voxels, self._axes)[..., : self.channels]
 
     def save_mask(self, path: Path, values: np.ndarray) -> None:
         voxels = as_voxels(values, 3 if "Z" in self._axes else 2)
         header = {**self._geometry, "kinds": ["domain"] * voxels.ndim, "encoding": "gzip"}
         nrrd.write(str(path), voxels, header, compression_level=1)
+
+
+def nrrd_parts(path: Path) -> list[Part]:
+    """The time frames of a file."""
+    header = nrrd.read_header(str(path))
+    return parts(path, [1 if (axis := _time_axis(header)) is None else int(header["sizes"][axis])])
+
+
+def _spatial_axes(header: dict[str, Any]) -> list[int]:
+    if (directions := header.get("space directions")) is not None:
+        return [axis for axis, row in enumerate(directions) if row is not None and np.isfinite(row).all()][:3]
+    kinds = header.get("kinds", ["domain"] * len(header["sizes"]))
+    return [axis for axis, kind in enumerate(kinds) if kind.lower() in _SPATIAL_KINDS][:3]
+
+
+def _time_axis(header: dict[str, Any]) -> int | None:
+    """The axis whose kind is time, or the list of a sequence that Slicer saved."""
+    timed = [axis for axis, kind in enumerate(header.get("kinds", ())) if kind.lower() == "time"]
+    timed += [int(found[1]) for key in header if (found := re.fullmatch(r"axis (\d) index type", key))]
+    return next((axis for axis in timed if axis not in _spatial_axes(header)), None)
+
+
+def _voxels(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        header = nrrd.read_header(file)
+        return (_unpack if header["encoding"] in _UNPACKERS else nrrd.read_data)(header, file, str(path))
 
 
 def _segments(header: dict[str, Any]) -> tuple[tuple[str, int, int], ...]:

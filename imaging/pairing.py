@@ -3,13 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from pathlib import Path
 
-from boxnet.errors import BoxNetError
-from boxnet.imaging.datalists import listed_files
-from boxnet.imaging.folders import by_stem, find_images
-from boxnet.imaging.names import stem
-from boxnet.imaging.notices import say_once, some
+from boxnet.imaging.parts import without_ending
 
 # Cellpose, Roboflow, Slicer and ilastik give masks these endings, as do many people.
 _MASK_ENDING = re.compile(r"(?<=.)[_.-](cp_masks|masks?|labels?|seg|(simple )?segmentation|gt)$", re.IGNORECASE)
@@ -23,7 +18,8 @@ def without_mask_ending(name: str) -> str:
     >>> without_mask_ending("well_1_cp_masks")
     'well_1'
     """
-    return _MASK_ENDING.sub("", name)
+    file, ending = without_ending(name)
+    return _MASK_ENDING.sub("", file) + ending
 
 
 def pair(names: Iterable[str], others: Collection[str]) -> dict[str, str]:
@@ -43,8 +39,8 @@ def pair(names: Iterable[str], others: Collection[str]) -> dict[str, str]:
 
 def masks_among(names: Collection[str]) -> list[str]:
     """All stems, unless some are named as the masks of others. Only those with a mask's ending are masks then."""
-    masks = [name for name in names if _MASK_ENDING.search(name)]
-    images = {_base(name) for name in names if not _MASK_ENDING.search(name)}
+    masks = [name for name in names if _is_mask(name)]
+    images = {_base(name) for name in names if not _is_mask(name)}
     return masks if any(_base(name) in images for name in masks) else list(names)
 
 
@@ -54,19 +50,10 @@ def images_among(names: Collection[str]) -> list[str]:
     return list(names) if len(masks) == len(names) else [n for n in names if n not in masks and not n.endswith(_FLOWS)]
 
 
-def find_masks(source: Path) -> dict[str, Path]:
-    """As ``find_images``, less images that lie beside their masks. A datalist gives its labels, by image stem."""
-    source = Path(source)
-    if source.is_file() and source.suffix.lower() == ".json":
-        if not (found := by_stem((stem(image), label) for image, label in listed_files(source, "label"))):
-            raise BoxNetError(f'{source}: lists no masks: no entry has a "label"')
-        return found
-    files = find_images(source)
-    masks = {name: files[name] for name in masks_among(files)}
-    if others := [name for name in files if name not in masks]:
-        say_once(source, f"taken for images beside their masks: {some(others)}")
-    return masks
+def _is_mask(name: str) -> bool:
+    return without_mask_ending(name) != name
 
 
 def _base(name: str) -> str:
-    return _IMAGE_ENDING.sub("", without_mask_ending(name))
+    file, ending = without_ending(without_mask_ending(name))
+    return _IMAGE_ENDING.sub("", file) + ending

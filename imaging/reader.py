@@ -1,6 +1,8 @@
 """Choosing the format of a file. Each format's library is imported when its first file is met."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
 from math import inf, isnan, nan
 from pathlib import Path
 
@@ -10,22 +12,25 @@ from boxnet.imaging.derived import Channels, Combined, laid_flat, with_channels
 from boxnet.imaging.geometry import Spacing
 from boxnet.imaging.image import Image, check_file, reading
 from boxnet.imaging.names import format_of
+from boxnet.imaging.parts import WHOLE, ImagePath, Part, files_of, image_path
+from boxnet.imaging.scenes import Loader, open_scene, scene_parts
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_SCENE_MODULES = {"czi": "czi", "nd2": "nd2_file", "lif": "lif", "zarr": "ome_zarr"}
 
 
-def open_image(path: Path, spacing: Sequence[float] | None = None, channels: Channels = ()) -> Image:
+def open_image(path: str | Path, spacing: Sequence[float] | None = None, channels: Channels = ()) -> Image:
     """Read the header of an image file, or of a folder that holds one DICOM series.
 
     Args:
-        path: the file or folder.
+        path: the file or folder; for a scene or a frame, its path as ``find_images`` gives it.
         spacing: used where the file lacks one: millimetres, as one number for square pixels, or x, y and slice.
         channels: the ones to keep, in this order: by name in any letter case, or by number from 1. By default, all.
 
     >>> open_image(Path("scans/liver.nii.gz")).read().shape  # doctest: +SKIP
     (75, 512, 512, 1)
     """
-    image = open_header(path, spacing)
+    image = open_header(path := image_path(path), spacing)
     if channels:
         return with_channels(image, [channels] if isinstance(channels, str | int) else channels)
     if image.time_doubt:
@@ -40,13 +45,43 @@ def open_header(path: Path, spacing: Sequence[float] | None = None) -> Image:
     """As ``open_image``, but what may be time frames passes as channels. It serves masks, and an image's geometry."""
     given = None if spacing is None else given_spacing(spacing)
     with reading(path):
-        files = channel_files(Path(path)) if "_0000." in Path(path).name else []
-        image = Combined([(name, _open(file)) for name, file in files]) if files else _open(Path(path))
+        files = channel_files(path) if "_0000." in path.name else []
+        if isinstance(path, ImagePath):
+            files = [(name, ImagePath(file, path.image_stem, path.part)) for name, file in files]
+        image = Combined([(name, _open(file)) for name, file in files]) if files else _open(path)
     if image.spacing is None:
         image.spacing = given
     elif given and isnan(image.spacing[2]):
         image.spacing = (*image.spacing[:2], given[2])
     return image
+
+
+def parts_of(path: Path, *, time_is_channels: bool = False) -> list[Part]:
+    """The scenes and frames of a file. One that cannot be read counts as one image, which fails when it is opened.
+
+    With ``time_is_channels``, a NIfTI or NRRD is one image whatever its header says of time.
+    """
+    with suppress(BoxNetError), reading(path):
+        match name := _format(path):
+            case "tiff":
+                from boxnet.imaging.tiff_scenes import tiff_parts
+
+                return tiff_parts(path)
+            case "nifti" if not time_is_channels:
+                from boxnet.imaging.nifti import nifti_parts
+
+                return nifti_parts(path)
+            case "nrrd" if not time_is_channels:
+                from boxnet.imaging.nrrd_file import nrrd_parts
+
+                return nrrd_parts(path)
+            case "dicom" if path.is_file() or files_of(path):
+                from boxnet.imaging.dicom import dicom_parts
+
+                return dicom_parts(path)
+            case "czi" | "nd2" | "lif" | "zarr":
+                return scene_parts(path, _loader(name))
+    return [WHOLE]
 
 
 def given_spacing(lengths: Sequence[float]) -> Spacing:
@@ -57,19 +92,35 @@ def given_spacing(lengths: Sequence[float]) -> Spacing:
     return float(x), float(y), float(z)
 
 
-def _open(path: Path) -> Image:
+def _format(path: Path) -> str | None:
+    """The key in ``FORMATS``. Only its signature tells a TIFF from a picture, whose extensions are often wrong."""
     if not path.exists():
         cause = "is a link that is broken or forms a loop" if path.is_symlink() else "no such file or folder"
         raise BoxNetError(f"{path}: {cause}")
-    name = "dicom" if path.is_dir() else format_of(path)
+    name = format_of(path)
+    if path.is_dir():
+        return "zarr" if name == "zarr" else "dicom"
+    if not path.is_file():
+        raise BoxNetError(f"{path}: is not a file")
     if name in ("picture", "tiff"):
         with path.open("rb") as file:
-            if file.read(4) in _TIFF_SIGNATURES:
-                return _open_tiff(path)
-    if name not in (None, "dicom", "slide"):
+            name = "tiff" if file.read(4) in _TIFF_SIGNATURES else "picture"
+    if name in ("picture", "nifti", "nrrd", "metaimage"):
         check_file(path)
-    match name:
-        case "picture" | "tiff":
+    return name
+
+
+def _loader(name: str) -> Loader:
+    return import_module(f"boxnet.imaging.{_SCENE_MODULES[name]}").load
+
+
+def _open(path: Path) -> Image:
+    match name := _format(path):
+        case "tiff":
+            return _open_tiff(path)
+        case "czi" | "nd2" | "lif" | "zarr":
+            return open_scene(path, _loader(name))
+        case "picture":
             from boxnet.imaging.picture import Picture
 
             return Picture(path)
@@ -86,30 +137,32 @@ def _open(path: Path) -> Image:
 
             return laid_flat(MetaImage(path))
         case "dicom":
-            from boxnet.imaging.dicom import Dicom
-
-            return Dicom(path)
+            return _open_dicom(path)
         case "slide":
             return _open_scanner_slide(path)
     raise BoxNetError(f"{path}: not an image format that BoxNet reads")
 
 
 def _open_tiff(path: Path) -> Image:
-    import tifffile
-
-    from boxnet.imaging.slide_tiff import TiffSlide, is_slide
+    from boxnet.imaging.slide_tiff import TiffSlide
     from boxnet.imaging.tiff import Tiff
-    from boxnet.imaging.tiff_header import check_one_scene, check_whole
+    from boxnet.imaging.tiff_scenes import is_slide, opened
 
-    with tifffile.TiffFile(path) as file:
-        check_whole(path, file)
-        page = file.pages.first
-        if page.is_tiled and (page.is_svs or page.is_philips or page.is_bif or page.is_scn):
+    with opened(path) as scenes:
+        if scenes.is_scanned:
             return _open_scanner_slide(path)
-        slide = is_slide(path, file.series[0])
-        if file.is_ome or not slide:  # scanners add labels and overviews that they do not mark as such
-            check_one_scene(path, file)
-        return TiffSlide(path, file) if slide else Tiff(path, file)
+        series = scenes.series[scenes.choose(path)[0]]
+        return TiffSlide(path, scenes) if is_slide(path, series) else Tiff(path, scenes)
+
+
+def _open_dicom(path: Path) -> Image:
+    from boxnet.imaging.dicom import Dicom
+    from boxnet.imaging.dicom_header import read_header
+    from boxnet.imaging.dicom_masks import DicomMask
+
+    if path.is_dir() or read_header(path):
+        return Dicom(path)
+    return DicomMask(path, open_header(path.on) if isinstance(path, ImagePath) and path.on else None)
 
 
 def _open_scanner_slide(path: Path) -> Image:

@@ -9,6 +9,7 @@ from boxnet.imaging.image import Image
 from boxnet.imaging.pixels import finite, resize, with_opencv
 
 BLOCK = 2048  # the side of the largest piece of a level that is decoded at once
+LARGEST_ORDINARY = 4096**2  # pixels in a tiled plane that is read whole
 
 
 class Slide(Image):

@@ -7,26 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
 
 from boxnet.errors import BoxNetError
-from boxnet.imaging.axes import extent
-from boxnet.imaging.image import MAX_PIXELS
 from boxnet.imaging.slide import Slide, level
 from boxnet.imaging.tiff_header import JPEG, Samples, channel_names, series_axes, tiff_spacing
-
-LARGEST_ORDINARY = 4096**2  # pixels in a tiled TIFF that has no pyramid and is read whole
-
-
-def is_slide(path: Path, series: tifffile.TiffPageSeries) -> bool:
-    """Whether a TIFF is one upright plane that is tiled and pyramidal or large, or in strips and past the limit."""
-    page = series.keyframe
-    depth, height, width, _ = extent(series.shape, series_axes(path, series))
-    if depth > 1 or page.tags.valueof("Orientation", 1) != 1:
-        return False
-    if page.is_tiled:
-        return series.is_pyramidal or width * height > LARGEST_ORDINARY
-    return width * height > MAX_PIXELS and page.rowsperstrip * width <= LARGEST_ORDINARY
+from boxnet.imaging.tiff_scenes import TiffScenes, frame_pages, opened
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +30,19 @@ class _Plane:
 class TiffSlide(Slide):
     """Each read opens the file anew, so threads and forked workers share no file position."""
 
-    def __init__(self, path: Path, file: tifffile.TiffFile) -> None:
-        series = file.series[0]
+    def __init__(self, path: Path, scenes: TiffScenes) -> None:
+        number, frame = scenes.choose(path)
+        file, series = scenes.file, scenes.series[number]
         self.is_lossy = series.keyframe.compression in JPEG
         self._samples = Samples.of(path, series.keyframe)
         shape, dtype = self._samples.header(series.shape, series_axes(path, series))
-        super().__init__(path, shape, dtype, spacing=tiff_spacing(file))
-        self.is_rgb, self.channel_names = self._samples.is_rgb, channel_names(file, self.channels)
+        super().__init__(path, shape, dtype, spacing=tiff_spacing(file, series))
+        self.is_rgb, self.channel_names = self._samples.is_rgb, channel_names(file, series, self.channels)
+        self.scene_name = series.name if len(scenes.series) > 1 else ""
         self.levels = [level(self.size, (s.keyframe.imagewidth, s.keyframe.imagelength)) for s in series.levels]
-        self._planes = [[plane for page in s.pages for plane in _planes(path, page)] for s in series.levels]
+        self._planes = [
+            [plane for page in frame_pages(s, frame) for plane in _planes(path, page)] for s in series.levels
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.path,), {"spacing": self.spacing}  # decoders cannot be pickled
@@ -97,5 +86,5 @@ def _planes(path: Path, page: Any) -> list[_Plane]:
 
 
 def _reopen(path: Path) -> TiffSlide:
-    with tifffile.TiffFile(path) as file:
-        return TiffSlide(path, file)
+    with opened(path) as scenes:
+        return TiffSlide(path, scenes)

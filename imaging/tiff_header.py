@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from math import nan
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from boxnet.errors import BoxNetError
 from boxnet.imaging.axes import Extent, extent
 from boxnet.imaging.colours import cut_out, is_grey, palette_labels, ycbcr_to_rgb
 from boxnet.imaging.geometry import Spacing, as_spacing, millimetres
-from boxnet.imaging.image import MAX_PIXELS, time_series
+from boxnet.imaging.image import MAX_PIXELS
 
 FINEST_PRINT = 0.005  # millimetres a pixel, or 5,080 dpi: a plain resolution tag finer than this is a microscope's
 FEW_CHANNELS = 4  # the longest unnamed axis before the rows that is taken for channels
@@ -26,44 +27,28 @@ def check_whole(path: Path, file: tifffile.TiffFile) -> None:
     if file.pages:
         file.filehandle.seek(file.pages.next_page_offset or 0)
         last_link = file.filehandle.read(file.tiff.offsetsize)
-        if not any(last_link) and not (file.is_ome and any(page is None for page in file.series[0])):
+        if not any(last_link) and not (file.is_ome and any(page is None for series in file.series for page in series)):
             return
     raise BoxNetError(f"{path}: some of its pages are missing; it may be cut short")
 
 
-def check_one_scene(path: Path, file: tifffile.TiffFile) -> None:
-    """Refuse a file of several images. A preview or a slide's label is none, nor is a stack written page by page."""
-    first, *others = file.series
-    size = np.array([first.keyframe.imagewidth, first.keyframe.imagelength])
-
-    def is_scene(series: tifffile.TiffPageSeries) -> bool:
-        if series.keyframe.is_reduced or re.search("label|macro|thumbnail|overview", series.name.lower()):
-            return False
-        if file.is_ome:
-            return True
-        if series.shape == first.shape:
-            return "Z" in series_axes(path, first)
-        scales = size / (series.keyframe.imagewidth, series.keyframe.imagelength)
-        return not (scales.min() >= 2 and scales.max() < 1.1 * scales.min())
-
-    if scenes := sum(map(is_scene, others)):
-        raise BoxNetError(f"{path}: holds {scenes + 1} separate images, or scenes; save each as its own file")
+def own_letters(axes: str) -> str:
+    """For tifffile's. Samples and wavelengths are channels, and any unknown axis holds slices."""
+    return "".join(axis if axis in "TYX" else "C" if axis in "CSE" else "Z" for axis in axes)
 
 
 def series_axes(path: Path, series: tifffile.TiffPageSeries) -> str:
-    """Our letters for tifffile's. Depth or plain pages are the slices; times and positions are refused."""
+    """Our letters for tifffile's. Depth or plain pages are the slices, T stays, and any other axis is refused."""
     named, shape = series.axes, series.shape
     if named in ("QYX", "QQYX") and shape[-1] <= min(8, shape[-3] // 3, shape[-2] // 3):
         return "ZYXC"[-len(shape) :]  # a NumPy array with its few channels last, which tifffile stores as a page a row
     if named == "QQYX" and 1 < min(shape[:2]) <= FEW_CHANNELS:
         return "ZCYX" if shape[1] <= shape[0] else "CZYX"
-    stacked = {axis: length for axis, length in zip(named, shape, strict=True) if length > 1 and axis not in "YXCSE"}
-    if "T" in stacked:
-        raise BoxNetError(f"{path}: {time_series(stacked['T'])}")
+    stacked = {axis: length for axis, length in zip(named, shape, strict=True) if length > 1 and axis not in "YXCSET"}
     if other := next((axis for axis in stacked if axis not in "ZQI"), None):
         name = tifffile.TIFF.AXES_NAMES.get(other, other)
         raise BoxNetError(f"{path}: holds {stacked[other]} images along its {name} axis; save each as its own file")
-    axes = "".join(axis if axis in "YX" else "C" if axis in "CSE" else "Z" for axis in named)
+    axes = own_letters(named)
     lengths = [str(length) for axis, length in zip(axes, shape, strict=True) if axis == "Z" and length > 1]
     if len(lengths) > 1:
         raise BoxNetError(
@@ -79,21 +64,35 @@ def time_doubt(series: tifffile.TiffPageSeries, axes: str) -> str:
     return "does not name its axes, so it may be a time series of stacks" * in_doubt
 
 
-def channel_names(file: tifffile.TiffFile, count: int) -> tuple[str, ...]:
+def channel_names(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, count: int) -> tuple[str, ...]:
     """The names in OME or QPTIFF metadata, or in ImageJ's slice labels; empty unless they tell the channels apart."""
     from defusedxml import ElementTree
 
     names: list[str] = []
     if file.is_ome:
-        pixels = ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels")
-        names = [channel.get("Name") or channel.get("Fluor", "") for channel in pixels.findall("{*}Channel")]
+        channels = _ome_pixels(file, series).findall("{*}Channel")
+        names = [channel.get("Name") or channel.get("Fluor", "") for channel in channels]
     elif file.is_qpi:
-        pages = (ElementTree.fromstring(page.aspage().description) for page in file.series[0].pages if page)
+        pages = (ElementTree.fromstring(page.aspage().description) for page in series.pages if page)
         names = [page.findtext("Biomarker") or page.findtext("Name", "") for page in pages]
     elif count > 1 and isinstance(labels := (file.imagej_metadata or {}).get("Labels"), list):
         # Bio-Formats fills these labels with positions, as in "c:1/3 - scene".
         names = [label.partition("\n")[0] for label in labels[:count] if not re.match(r"[czt]:\d", label)]
     return tuple(name.strip() for name in names) if len(names) == count and any(names) else ()
+
+
+def _ome_pixels(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> Any:
+    """The element that describes a series."""
+    return _ome_images(file.ome_metadata)[[id(each) for each in file.series].index(id(series))]
+
+
+@lru_cache(maxsize=2)
+def _ome_images(text: str) -> list[Any]:
+    """Those that have pixels in a TIFF, each of which tifffile makes a series."""
+    from defusedxml import ElementTree
+
+    every = ElementTree.fromstring(text).findall(".//{*}Pixels")
+    return [pixels for pixels in every if pixels.find("{*}TiffData") is not None] or every
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,17 +164,15 @@ class Samples:
         return cut_out(self.pixels(stored), stored[..., -1:]) if self.has_alpha else self.pixels(stored)
 
 
-def tiff_spacing(file: tifffile.TiffFile) -> Spacing | None:
+def tiff_spacing(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> Spacing | None:
     """The pixel size in OME or ImageJ metadata, or in a resolution tag too fine for a screen or a printer."""
     if file.is_ome:
-        from defusedxml import ElementTree
-
-        pixels = ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels")
+        pixels = _ome_pixels(file, series)
         return as_spacing(
             float(pixels.get(f"PhysicalSize{axis}", nan)) * millimetres(pixels.get(f"PhysicalSize{axis}Unit", "µm"))
             for axis in "XYZ"
         )
-    page = file.pages.first
+    page = series.keyframe
     fractions = [page.tags.valueof(name, (0, 1)) for name in ("XResolution", "YResolution")]
     x, y = (length / pixels if pixels else nan for pixels, length in fractions)
     if (imagej := file.imagej_metadata) and "unit" in imagej:

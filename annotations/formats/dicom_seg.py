@@ -1,7 +1,6 @@
 """DICOM Segmentation objects, with a segment for each class."""
 
 from collections.abc import Iterable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from boxnet.annotations.formats.outline import Outline
 from boxnet.annotations.raster import bounds, fill_within
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image
+from boxnet.imaging.extras import require
 
 # These go round highdicom, which needs them to exist and quotes an unusual value in a warning or an error.
 PERSONAL = (
@@ -24,14 +24,15 @@ _REFERENCES = ("SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 def check(image: Image) -> None:
     """Raise unless the image is DICOM that a segmentation can refer to, and highdicom is installed."""
     check_source(image, "DICOM SEG")
-    if not find_spec("highdicom"):
-        raise BoxNetError('DICOM SEG needs an extra. In BoxNet\'s source folder, run: pip install ".[dicom-seg]"')
+    require("highdicom", "dicom-seg", "DICOM SEG")
 
 
 def check_source(image: Image, what: str) -> None:
     """Raise unless the image is DICOM to which ``what``, such as "RTSTRUCT", can refer."""
     if not hasattr(image, "dicom_files"):
         raise BoxNetError(f"{image.path}: is not DICOM, so a {what} cannot refer to it")
+    if getattr(image, "shares_file", False):
+        raise BoxNetError(f"{image.path}: holds several times in one file, so a {what} cannot refer to one of them")
     (first,) = _headers(image, 1)
     if missing := [keyword for keyword in _REFERENCES if not first.get(keyword)]:
         raise BoxNetError(f"{image.path}: has no {missing[0]}, so a {what} cannot refer to it")

@@ -1,3 +1,7 @@
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -89,3 +93,9 @@ def save_series(save_dicom):
         return folder
 
     return save
+
+
+@pytest.fixture(scope="session")
+def instruments():
+    """The writers in instruments.py, which pytest's way of importing does not put on the path."""
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("instruments.py"))))

@@ -76,9 +76,46 @@ def test_folders_of_dicom(tmp_path, stack, oblique, save_series, save_dicom, mon
     for name in "123":
         save_series(tmp_path / "unrelated", stack[:1], oblique * int(name), SeriesInstanceUID=name)
     assert len(find_images(tmp_path / "unrelated")) == 3
-    save_series(second, stack, oblique, SeriesInstanceUID="9")
-    with pytest.raises(BoxNetError, match="2 DICOM series"):
-        find_images(second)
+
+
+def test_a_pacs_tree(tmp_path, stack, oblique, save_series, save_dicom):
+    save_series(tmp_path / "p1/study", stack, oblique, SeriesNumber=2)
+    save_series(tmp_path / "p1/study", stack + 1, oblique, SeriesNumber=13, SeriesInstanceUID="8")
+    save_dicom(tmp_path / "p1/plan/1", stack[0], ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    save_dicom(tmp_path / "p2/xray/1", stack[0], PatientID="2")
+    for number in "34":
+        save_series(tmp_path / "mixed", stack, oblique, SeriesNumber=2, SeriesInstanceUID=number, PatientID=number)
+    images = {stem: open_image(path) for stem, path in find_images(tmp_path).items()}
+    assert [stem.partition("-")[0] for stem in images] == [
+        *["mixed_s02"] * 2,
+        "p1/study_s02",
+        "p1/study_s13",
+        "p2/xray",
+    ]
+    assert np.array_equal(images["p1/study_s13"].read()[..., 0], stack + 1)
+    assert len({image.origin for image in images.values()}) == 4
+    assert images["p1/study_s02"].origin == images["p1/study_s13"].origin
+    with pytest.raises(BoxNetError, match="not one series"):
+        open_image(tmp_path / "p1/study")
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_a_cine_of_many_files_is_read_in_order_of_time(depth, tmp_path, stack, save_dicom):
+    for index, frame in np.ndindex(depth, 4):
+        fields = {"ImagePositionPatient": [0, 0, 8 * index], "TriggerTime": 40 * frame, "InstanceNumber": 9 - frame}
+        save_dicom(tmp_path / "cine" / f"{frame * 3 % 4}{index}", stack[index] + frame, **fields, **AXIAL)
+    found = find_images(tmp_path)
+    assert list(found) == [f"cine_t00{frame}" for frame in range(4)]
+    assert np.array_equal(open_image(found["cine_t002"]).read()[..., 0], stack[:depth] + 2)
+    with pytest.raises(BoxNetError, match="time series of 4 frames"):
+        open_image(tmp_path / "cine")
+
+
+@pytest.mark.parametrize(("heights", "second"), [([0, 2, 0, 2], [2, 3]), ([0, 0, 2, 2], [1, 3]), ([0, 0, 0, 0], [1])])
+def test_times_in_one_enhanced_file(heights, second, tmp_path, stack, save_dicom):
+    path = save_dicom(tmp_path / "mr/a.dcm", stack[:4], **frames_at(heights))
+    for found in find_images(path)["a_t001"], find_images(tmp_path)["mr_t001"]:
+        assert np.array_equal(open_image(found).read()[..., 0], stack[second])
 
 
 def test_ultrasound_cine_with_a_palette(tmp_path, stack, save_dicom):
@@ -157,8 +194,8 @@ def test_enhanced_frames_are_sorted_by_position(tmp_path, stack, save_dicom):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        (frames_at([0, 2, 0, 2]), "2 images at each position"),
-        (frames_at([0, 0, 0, 0]), "4 images at each position"),
+        (frames_at([0, 2, 0, 2]), "time series of 2 frames"),
+        (frames_at([0, 0, 0, 0]), "time series of 4 frames"),
         (frames_at([0, 2, 2, 4]), "repeated"),
         (frames_at([0, 2, 6, 8]), "missing after slice 1, where the step is 4 mm and not 2"),
         ({"frames": 4, "Modality": "NM", "ImageType": ["ORIGINAL", "PRIMARY", "TOMO"]}, "views or times"),

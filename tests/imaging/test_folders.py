@@ -15,7 +15,7 @@ def touch(folder, *names):
 def test_a_folder_as_it_comes(tmp_path):
     images = {"1": "1.dcm", "A b": "A b.JPG", "c.1.2": "c.1.2.Nii.GZ", "d": "d.OME.tif", "é": "e\u0301.png"}
     images |= {"ü1": "ü1.mhd", "ü2": "ü2.nrrd", "ü3": "ü3.svs"}
-    touch(tmp_path, *images.values(), ".DS_Store", "._d.png", "Thumbs.db", "notes", "ü1.raw", "d.json", "x.png/y.png")
+    touch(tmp_path, *images.values(), ".DS_Store", "._d.png", "Thumbs.db", "notes", "ü1.raw", "d.json", "x.png/y.txt")
     found = find_images(tmp_path)
     assert [(stem, path.name) for stem, path in found.items()] == list(images.items())
     assert find_images(tmp_path / "A b.JPG") == {"A b": tmp_path / "A b.JPG"}
@@ -29,7 +29,7 @@ def test_a_folder_as_it_comes(tmp_path):
     [
         (["a.png", "a.TIF"], "", "same stem"),
         (["é.png", "e\u0301.jpg"], "", "same stem"),
-        (["notes.txt", "deeper/a.png"], "", "holds no images"),
+        (["notes.txt", "masks/a.png"], "", "holds no images"),
         (["notes.txt"], "notes.txt", "not an image"),
         (["list.json"], "list.json", "not valid JSON"),
         ([], "absent", "no such file"),
@@ -63,20 +63,17 @@ def test_other_json_is_no_datalist(content, tmp_path):
 
 def test_all_that_is_not_used_is_named_once_in_few_lines(tmp_path, capsys):
     touch(tmp_path, "a.png", "b.mhd", "b.raw", "Thumbs.db", ".hidden.czi", "notes.txt", "B02/site/1.tif", "docs/a.txt")
-    touch(tmp_path, "out/masks/a.png", *(f"{n}.lif" for n in range(100)))
+    touch(tmp_path, "out/any/a.png", "out/.boxnet-prediction", *(f"B02/{n}.oir" for n in range(100)))
     (tmp_path / "loop").symlink_to("loop")
-    assert list(find_images(tmp_path)) == list(find_images(tmp_path)) == ["a", "b"]
+    (tmp_path / "B02/up").symlink_to(tmp_path)
+    assert list(find_images(tmp_path)) == list(find_images(tmp_path)) == ["B02/site/1", "a", "b"]
     said = capsys.readouterr().err.replace(str(tmp_path), "")
     assert len(said.splitlines()) == 5
-    for part in "and 92 more (a format", "B02/, out/ (folders within", "loop (links", "notes.txt (not", "docs/ (":
+    for part in "and 92 more (a format", "out/ (BoxNet", "B02/up/, loop (links", "notes.txt (not", "docs/ (":
         assert part in said
     assert not any(name in said for name in ("Thumbs", "hidden", "raw"))
     unread = " ".join(unread_images(tmp_path, [tmp_path / "out"])).replace(str(tmp_path), "")
-    assert [name for name in ("lif", "B02", "loop", "notes", "docs", "out/") if name in unread] == [
-        "lif",
-        "B02",
-        "loop",
-    ]
+    assert [name for name in ("oir", "loop", "notes", "docs", "out/") if name in unread] == ["oir", "loop"]
 
 
 def test_a_loop_of_links_is_named(tmp_path):

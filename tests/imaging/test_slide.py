@@ -78,7 +78,7 @@ def test_a_slides_mask_is_read_whole_past_the_limit_of_an_image(tmp_path):
 
 
 def test_a_huge_tiff_in_strips_is_a_slide(tmp_path, monkeypatch):
-    monkeypatch.setattr("boxnet.imaging.slide_tiff.MAX_PIXELS", 1000)
+    monkeypatch.setattr("boxnet.imaging.tiff_scenes.MAX_PIXELS", 1000)
     tifffile.imwrite(tmp_path / "a.tif", WAVES, rowsperstrip=30, compression="lzw")
     image = open_image(tmp_path / "a.tif")
     assert image.is_slide

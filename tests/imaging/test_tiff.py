@@ -70,12 +70,12 @@ def test_time_is_not_taken_for_depth(flavour, tmp_path, stack):
 
 
 @pytest.mark.parametrize("ome", [True, False])
-def test_a_second_scene_is_refused_but_a_preview_is_none(ome, tmp_path, grey):
+def test_a_second_series_is_a_scene_but_a_preview_is_none(ome, tmp_path, grey):
     for name, second in [("scenes", grey[:20, :20]), ("preview", grey[::4, ::4])]:
         with tifffile.TiffWriter(tmp_path / f"{name}.tif", ome=ome) as file:
             file.write(grey)
             file.write(second, metadata={"Name": "thumbnail"} if name == "preview" else {})
-    with pytest.raises(BoxNetError, match="2 separate images"):
+    with pytest.raises(BoxNetError, match="2 scenes"):
         open_image(tmp_path / "scenes.tif")
     assert np.array_equal(open_image(tmp_path / "preview.tif").read()[0, ..., 0], grey)
 
