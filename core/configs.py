@@ -21,7 +21,7 @@ BUNDLE = Path(boxnet.bundle.__file__).parent
 CONFIGS = BUNDLE / "configs"
 TRAINING = ("all", "rough", "refine", "fine")
 # These say where and how a run happens, or stand for its data, which is recognised by its content.
-_INCIDENTAL = {"config", "device", "export", "folder", "plan", "study"}
+_INCIDENTAL = {"config", "device", "earlier", "export", "folder", "plan", "study"}
 
 
 class Parser(ConfigParser):
@@ -61,11 +61,11 @@ class Config:
         return {"imports": self._content["imports"]} | {id: self._alone(id) for id in ids}
 
     def spatial_dims(self) -> int | None:
-        """Those of a network that an overlay names. None for the default one, which follows the data."""
-        network = self._content["network_def"]
-        if isinstance(network, dict) and network.get("_target_") == shipped("all")["network_def"]["_target_"]:
-            return None
-        return 3 if isinstance(network, dict) and network.get("spatial_dims") == 3 else 2
+        """Those of a network or an encoder that the user names. None for the default ones, which follow the data."""
+        network, usual = self._content["network_def"], shipped("all")
+        if not isinstance(network, dict) or network.get("_target_") != usual["network_def"]["_target_"]:
+            return 3 if isinstance(network, dict) and network.get("spatial_dims") == 3 else 2
+        return None if self._content["encoder"] in (usual["encoder"], "none", None) else 2
 
     def run_over(self, name: str) -> None:
         """Run another of the bundle's configs with this one's settings."""

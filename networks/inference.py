@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from boxnet.networks.boundary import BoundaryNet
+from boxnet.networks.convnext import ConvNeXtUNet
 from boxnet.networks.devices import has_bfloat16, one_thread_at_a_time, place, send
 from boxnet.networks.unet import ResidualUNet, padded
 from boxnet.networks.volume_unet import VolumeUNet
@@ -88,7 +89,7 @@ class Runner:
     def __init__(self, network: nn.Module, device: torch.device, inferer: Inferer | None = None, zoom: float = 1.0):
         self.dtype = torch.bfloat16 if has_bfloat16(device) else torch.float32
         with one_thread_at_a_time(device):
-            if isinstance(network, ResidualUNet | VolumeUNet | BoundaryNet):
+            if isinstance(network, ConvNeXtUNet | ResidualUNet | VolumeUNet | BoundaryNet):
                 _fold_norms(network.eval())
             self.network = place(network.eval(), device).to(self.dtype)
         self.device, self.inferer, self.zoom = device, inferer, zoom

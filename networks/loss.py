@@ -30,15 +30,26 @@ class WeightedLoss(nn.Module):
         weight = wanted.weight
         loss = functional.binary_cross_entropy_with_logits(odds, truth, weight, reduction="sum") / (weight.sum() + 1)
         if self.dice:
-            chance, axes = odds.sigmoid() * weight, tuple(range(1, odds.ndim))
-            overlap = (2 * (chance * truth).sum(axes) + 1) / ((chance + truth * weight).sum(axes) + 1)
-            loss = loss + self.dice * (1 - overlap).sum()
+            loss = loss + self.dice * _dice_errors(odds.sigmoid(), truth, weight).sum()
         if len(predicted.classes) > 1:
             logits, index = predicted.classes.transpose(0, 1), wanted.class_index.long() - 1
             errors = functional.cross_entropy(logits, index, ignore_index=-1, reduction="none")
             counted = weight * wanted.object
             loss = loss + CLASS_WEIGHT * (errors * counted).sum() / (counted.sum() + 1)
+            if self.dice:  # in which a small class counts as much as a large one
+                chance = predicted.object.sigmoid() * predicted.classes.softmax(0)
+                truth = wanted.object * torch.stack([index == n for n in range(len(chance))])
+                present = (truth * weight).flatten(1).any(1)
+                loss = loss + 2 * self.dice * (
+                    _dice_errors(chance, truth, weight) * present
+                ).sum() / present.sum().clamp(1)
         return loss
+
+
+def _dice_errors(chance: torch.Tensor, truth: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """One less the Dice of each channel, over the whole batch."""
+    chance, axes = chance * weight, tuple(range(1, chance.ndim))
+    return 1 - (2 * (chance * truth).sum(axes) + 1) / ((chance + truth * weight).sum(axes) + 1)
 
 
 class PerLayer(nn.Module):

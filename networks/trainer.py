@@ -14,6 +14,7 @@ from torch.utils.data import Dataset
 
 from boxnet.errors import BoxNetError
 from boxnet.networks.boundary import BoundaryNet
+from boxnet.networks.convnext import ConvNeXtUNet
 from boxnet.networks.devices import fast_numbers, one_thread_at_a_time, pick_device, place, send
 from boxnet.networks.fcn import PaperFCN
 from boxnet.networks.unet import ResidualUNet
@@ -86,7 +87,7 @@ class Trainer(SupervisedTrainer):
         Any other network keeps the weights that it was built with, since nothing tells pretrained ones from random
         ones. Call ``torch.manual_seed`` before building it.
         """
-        if type(self.network) not in (ResidualUNet, VolumeUNet, PaperFCN, BoundaryNet):
+        if type(self.network) not in (ConvNeXtUNet, ResidualUNet, VolumeUNet, PaperFCN, BoundaryNet):
             return
         torch.manual_seed(self.seed)
         for module in self.network.modules():

@@ -1,4 +1,4 @@
-"""The default rough and fine network."""
+"""A 2D UNet on a ResNet-18, and the parts that the other UNets share with it."""
 
 from collections.abc import Sequence
 
@@ -57,7 +57,9 @@ class Encoder(nn.Module):
         return [half, quarter, eighth, self.layer3(eighth)]
 
 
-class _Up(nn.Module):
+class Up(nn.Module):
+    """One level of a decoder: it doubles the size of deep features, and mixes them with those of the encoder."""
+
     def __init__(self, deep: int, skip: int, outputs: int) -> None:
         super().__init__()
         self.deep = nn.Conv2d(deep, outputs, 1, bias=False)
@@ -81,7 +83,7 @@ class ResidualUNet(nn.Module):
         super().__init__()
         self.stride = 16
         self.encoder = Encoder(in_channels)
-        self.up3, self.up2, self.up1 = _Up(256, 128, 96), _Up(96, 64, 64), _Up(64, 64, 32)
+        self.up3, self.up2, self.up1 = Up(256, 128, 96), Up(96, 64, 64), Up(64, 64, 32)
         # Four outputs a pixel at half size: no layer runs at full size, where convolutions wait on memory.
         self.head = nn.Conv2d(32, 4 * out_channels, 3, padding=1)
         for parameter in self.head.parameters():

@@ -38,7 +38,11 @@ class _Enlarge(nn.Linear):
         self.stride, self.outputs = tuple(stride), outputs
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        blocks = functional.linear(x.movedim(1, -1), self.weight, self.bias).unflatten(-1, (*self.stride, self.outputs))
+        # Weights are stored output by output, as in the other networks, and used with the outputs last.
+        weight, bias = (
+            each.unflatten(0, (self.outputs, -1)).transpose(0, 1).flatten(0, 1) for each in self.parameters()
+        )
+        blocks = functional.linear(x.movedim(1, -1), weight, bias).unflatten(-1, (*self.stride, self.outputs))
         return blocks.permute(0, 1, 4, 2, 5, 3, 6, 7).flatten(5, 6).flatten(3, 4).flatten(1, 2).movedim(-1, 1)
 
 
@@ -74,6 +78,10 @@ class VolumeUNet(nn.Module):
         self.head = _Enlarge(WIDTHS[0], out_channels, strides[0])
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
+
+    def hidden_weights(self) -> list[nn.Parameter]:
+        """The matrices of the inner layers that start from random values."""
+        return [parameter for parameter in (*self.down.parameters(), *self.up.parameters()) if parameter.ndim > 1]
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         x, skips = padded(image, self.stride), []

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,10 @@ from torch import nn
 
 from boxnet.errors import BoxNetError
 from boxnet.files import atomic
+from boxnet.networks.convnext import ConvNeXt
 from boxnet.networks.unet import Encoder
+
+DEFAULT_ENCODER = "timm/convnext_atto.d2_in1k"  # Apache-2.0
 
 
 def read_weights(path: Path) -> dict[str, Any]:
@@ -53,29 +57,48 @@ def load_weights(network: nn.Module, path: Path) -> nn.Module:
     return network
 
 
+def transfer_weights(network: nn.Module, path: Path, channels: Sequence[int | None], count: int) -> None:
+    """Fill ``network`` from a file of the same network with other output channels.
+
+    Args:
+        channels: for each output channel, the file's; or None for a new one, whose weights become zero.
+        count: of the file's output channels.
+    """
+    weights, layer = read_weights(path), [name for name, _ in network.named_parameters()][-1].rpartition(".")[0]
+    try:
+        for name in (name for name in (f"{layer}.weight", f"{layer}.bias") if name in weights):
+            stored = weights[name].unflatten(0, (count, -1))
+            weights[name] = torch.cat([0 * stored[0] if n is None else stored[n] for n in channels])
+        network.load_state_dict(weights)
+    except RuntimeError:
+        raise BoxNetError(f"{path}: is of another network; give the --recipe or --config that trained it") from None
+
+
 def load_encoder(network: nn.Module, source: str | Path, *, colours: int) -> None:
-    """Start a network's encoder from a ResNet-18: a file, or the name of a model on the Hugging Face hub.
+    """Start a network's encoder from pretrained weights: a file, or the name of a model on the Hugging Face hub.
 
     ``colours`` is the number of channels of one slice. The input may hold several slices.
     """
     encoder = getattr(network, "encoder", None)
-    if not isinstance(encoder, Encoder):
+    if not isinstance(encoder, Encoder | ConvNeXt):
         raise BoxNetError(f"{type(network).__name__} takes no pretrained encoder; set the encoder to none")
-    weights = read_weights(_locate(str(source)))
-    weights = {name: value for name, value in weights.items() if not name.startswith(("layer4", "fc"))}
+    weights, own = read_weights(locate(str(source))), encoder.state_dict()
+    first = next(iter(own))
     try:
-        stem, inputs = weights["conv1.weight"], encoder.conv1.in_channels
+        stem, slices = weights[first], own[first].shape[1] // colours
         if colours != 3:
             stem = stem.sum(1, keepdim=True).repeat(1, colours, 1, 1) / colours
-        slices = inputs // colours
         share = torch.exp(-2 * (torch.arange(slices) - slices // 2).abs())  # mostly the middle slice, to begin with
-        weights["conv1.weight"] = torch.cat([stem * part for part in share / share.sum()], 1)
-        encoder.load_state_dict(weights)
+        weights[first] = torch.cat([stem * part for part in share / share.sum()], 1)
+        # timm stores a ConvNeXt's linear layers as convolutions, and old files do not count a normalisation's batches.
+        counters = {name: value for name, value in own.items() if name.endswith("num_batches_tracked")}
+        encoder.load_state_dict({name: (counters | weights)[name].reshape(own[name].shape) for name in own})
     except KeyError, RuntimeError:
-        raise BoxNetError(f"encoder {source}: is not a ResNet-18 with timm's or torchvision's layer names") from None
+        raise BoxNetError(f"encoder {source}: is not a ResNet-18 or a ConvNeXt-Atto with timm's layer names") from None
 
 
-def _locate(source: str) -> Path:
+def locate(source: str) -> Path:
+    """The file of an encoder, which is fetched if it is a name on the hub."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if Path(source).is_file():

@@ -42,7 +42,7 @@ def fit(
 
     Args:
         settings: ``recipe``; ``config``, one or more overlays; and any id of the bundle's training configs, such as
-            ``steps``, ``seed``, ``device``, ``encoder`` and ``spacing``.
+            ``steps``, ``seed``, ``device``, ``encoder``, ``spacing``, ``quick`` and ``from_run``.
     """
     given = {"clicks_dir": clicks, "masks_dir": masks}
     sources: dict[str, Any] = {key: Path(path) for key, path in given.items() if path is not None}
@@ -95,7 +95,11 @@ def _train(
     overlays = [CONFIGS / "paper.yaml"] * (recipe == "paper") + [Path(path) for path in own]
     places = {"dataset_dir": Path(images), "output_dir": Path(out), "stages": stages}
     # MONAI would rewrite a "#" in a plain string, and evaluate one that starts with "$", "@" or "%".
-    settings |= {key: UserString(settings[key]) for key in ("encoder", "holdout", "patient") if settings.get(key)}
+    settings |= {
+        key: UserString(str(settings[key]))
+        for key in ("encoder", "from_run", "holdout", "patient")
+        if settings.get(key)
+    }
     _run([CONFIGS / "all.yaml", *overlays], places | settings)
 
 

@@ -13,6 +13,7 @@ from boxnet.training.schedule import (
     rough_steps,
     steps_for_points,
 )
+from boxnet.training.transfer import earlier_model
 
 __all__ = [
     "FineStage",
@@ -25,6 +26,7 @@ __all__ = [
     "boundary_steps",
     "default_steps",
     "earlier_classes",
+    "earlier_model",
     "rough_steps",
     "steps_for_points",
 ]

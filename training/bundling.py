@@ -13,6 +13,7 @@ import yaml
 
 from boxnet import __version__
 from boxnet.configs import BUNDLE, CONFIGS, shipped
+from boxnet.datasets.earlier import SPLIT
 from boxnet.datasets.plan import FORMAT_VERSION, Plan
 from boxnet.files import atomic, write_json, write_text
 from boxnet.folder import read_record
@@ -65,11 +66,13 @@ def _write_files(folder: RunFolder, plan: Plan, parts: Mapping[str, Any], bundle
         with atomic(bundle / name) as partial:
             shutil.copyfile(source, partial)
     write_json(bundle / "configs/plan.json", plan.model_dump())
+    write_json(bundle / SPLIT, {name: sorted(keys) for name, keys in folder.study.split._asdict().items()})
     if search := read_record(folder.work("refine") / "parts.json"):
         write_json(bundle / "configs/search.json", search)
     # In ASCII, since MONAI reads them in the locale's encoding.
     write_text(bundle / "configs/metadata.json", json.dumps(_metadata(plan), indent=2) + "\n")
     inference = {**shipped("inference"), **parts}
+    inference["imports"] = [line for line in inference["imports"] if line != "$import boxnet.training"]  # slow to load
     if "pretrained" in inference["network_def"]:  # model.pt has all the weights, and prediction works offline
         inference["network_def"] = inference["network_def"] | {"pretrained": False}
     write_text(bundle / "configs/inference.yaml", yaml.safe_dump(inference, sort_keys=False))

@@ -24,6 +24,7 @@ from boxnet.training.pixels import Pixels
 from boxnet.training.resuming import train
 from boxnet.training.run_folder import RunFolder
 from boxnet.training.schedule import check_steps
+from boxnet.training.transfer import start_network
 from boxnet.transforms import Labels
 
 MODEL_PARTS = ("imports", "network_def", "preprocessing", "inferer", "postprocessing")
@@ -56,7 +57,7 @@ class NetworkStage(ABC):
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.folder, self.study, self.pixels = folder, folder.study, pixels or Pixels(folder=folder)
-        self.labels, self.trainer, self.steps = labels, trainer, check_steps(steps)
+        self.labels, self.trainer, self.steps = labels, trainer, check_steps(steps, 0 if self.study.earlier else 1)
         self.encoder, self.settings = None if encoder in (None, "none") else str(encoder), settings
         self.device = trainer.state.device
         usual, plan = {name: shipped("inference")[name] for name in MODEL_PARTS}, self.study.plan
@@ -76,7 +77,8 @@ class NetworkStage(ABC):
             work = folder.begin(self.name, settings, self.after)
             once(lambda: write_record(work / "parts.json", self.parts))
             if self.study.has_background:
-                self._prepare(folder.cache(work / "labels.bin"))
+                if self.steps:
+                    self._prepare(folder.cache(work / "labels.bin"))
                 train(self.trainer, self.steps, work, folder.progress, self.title, self._start)
             self._conclude()
             folder.finish(self.name)
@@ -86,7 +88,9 @@ class NetworkStage(ABC):
         """What the labels of an image's plane are made from, besides its annotation."""
 
     def _start(self) -> None:
-        if self.encoder and self.study.plan.spatial_dims == 2:
+        if self.study.earlier:
+            start_network(self.trainer.network, self.study.earlier, self.study.plan)
+        elif self.encoder and self.study.plan.spatial_dims == 2:
             load_encoder(self.trainer.network, self.encoder, colours=self.study.plan.colours)
 
     def _conclude(self) -> None:  # noqa: B027

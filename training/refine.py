@@ -1,6 +1,7 @@
 """Stage 2: from the rough network to a mask of every clicked object."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from boxnet.training.resuming import train
 from boxnet.training.review import Entry, suspects
 from boxnet.training.run_folder import RunFolder
 from boxnet.training.schedule import check_steps, steps_for_points
+from boxnet.training.transfer import note_objects, start_boundary_network
 
 FEWEST_POINTS = 40  # from fewer, the boundary network learns nothing that carries over
 
@@ -105,7 +107,9 @@ class RefineStage:
             if strips.count < FEWEST_POINTS:
                 return None
             steps = min(steps, self.steps_for(strips.count))
-        train(trainer, steps, self.folder.work(self.name), self.folder.progress, "Boundary network")
+        earlier = self.study.earlier
+        start = partial(start_boundary_network, trainer.network, earlier, self.study.plan) if earlier else None
+        train(trainer, steps, self.folder.work(self.name), self.folder.progress, "Boundary network", start)
         return Runner(trainer.network, self.device)
 
     def _priors(self, refiner: Refiner) -> Iterator[tuple[int, int, Prior]]:
@@ -135,6 +139,7 @@ class RefineStage:
             image, annotation, lambda searched: review.extend(suspects(case.stem, searched, plan))
         )
         write_boundaries(self.folder, case.stem, found)
+        note_objects(self.folder, case)
         if image.is_slide:
             draw = painter(image, found, annotation.instance_ids(), [plan.layer(s.label) for s in annotation.objects])
             tables = object_tables(annotation, found, plan)

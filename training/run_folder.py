@@ -39,6 +39,8 @@ class RunFolder:
             yield
             return
         study = self.study
+        if study.earlier and study.earlier.bundle.resolve() == (self.path / "bundle").resolve():
+            raise BoxNetError(f"{self.path}: holds the model to go on from; choose a new folder")
         _ = study.held_out, study.planes
         with ExitStack() as self._closing:
             self._closing.callback(setattr, self, "_closing", None)
@@ -96,7 +98,9 @@ class RunFolder:
 
     @cached_property
     def _data(self) -> str:
-        return digest(__version__, self.study.fingerprint, self.study.plan.model_dump(), sorted(self.study.held_out))
+        study = self.study
+        earlier = study.earlier and study.earlier.fingerprint
+        return digest(__version__, study.fingerprint, study.plan.model_dump(), sorted(study.held_out), earlier)
 
 
 def earlier_classes(run: Any) -> list[str]:

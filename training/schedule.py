@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
+from boxnet.datasets.earlier import Earlier
+from boxnet.datasets.study import Study
 from boxnet.errors import BoxNetError
 from boxnet.networks.devices import has_bfloat16, pick_device
 from boxnet.parallel import once
 
 STEPS, FLOAT32_STEPS = 3600, 1600
+QUICK_SHARE, FURTHER_SHARE = 0.25, 0.125  # of those steps: for a first model, and for one that goes on from another
 
 
-def default_steps(device: Any = "auto") -> int:
+def default_steps(device: Any = "auto", quick: bool = False, earlier: Earlier | None = None) -> int:
     """How long the fine network trains: so that a whole run takes two cores under ten minutes, with bfloat16 or not."""
-    chosen = pick_device(device)
-    return once(lambda: FLOAT32_STEPS if chosen.type == "cpu" and not has_bfloat16(chosen) else STEPS)
+    chosen, share = pick_device(device), FURTHER_SHARE if earlier else QUICK_SHARE if quick else 1
+    return round(share * once(lambda: FLOAT32_STEPS if chosen.type == "cpu" and not has_bfloat16(chosen) else STEPS))
 
 
 def check_steps(steps: Any, least: int = 1) -> int:
@@ -23,9 +26,14 @@ def check_steps(steps: Any, least: int = 1) -> int:
     return steps
 
 
-def rough_steps(steps: int) -> int:
-    """A third of the fine network's. With more, the rough network learns the outlines' errors by heart."""
-    return max(check_steps(steps) // 3, 1)
+def rough_steps(steps: int, study: Study) -> int:
+    """The rough network's, beside the fine network's ``steps``. With more, it learns the outlines' errors by heart.
+
+    It decides a solid's surface, but adds little to an outline. An earlier model that knows every class is used as it is.
+    """
+    if study.earlier and study.plan.labels == study.earlier.plan.labels:
+        return 0
+    return max(check_steps(steps) // (2 if study.has_solids else 6), 1)
 
 
 def boundary_steps(steps: int) -> int:

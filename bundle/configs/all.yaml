@@ -11,22 +11,24 @@ mask_kind: null
 holdout: auto
 patient: null
 rescale: true  # show objects to the networks at a standard size
-export: []  # also write geojson, coco, imagej or dicom-seg
+export: []  # also write geojson, coco, imagej, dicom-seg, rtstruct, nnunet or ome-zarr
 
 # The run
 bundle_root: null
 stages: [rough, refine, fine]
 device: auto
 seed: 0
-steps: $boxnet.training.default_steps(@device)
-rough_steps: $boxnet.training.rough_steps(@steps)
+quick: false  # a first model, in a fraction of the time
+from_run: null  # a RUN or a bundle to go on from
+steps: $boxnet.training.default_steps(@device, @quick, @earlier)
+rough_steps: $boxnet.training.rough_steps(@steps, @study)
 boundary_steps: $boxnet.training.boundary_steps(@steps)  # at most; 0 leaves the boundary network out
 boundary_steps_for: $boxnet.training.steps_for_points
 fine_steps: "@steps"
 
 # The rough and the fine network
-encoder: timm/resnet18.a1_in1k  # a name on the Hugging Face hub, a file, or none
-spatial_dims: 2  # 2, 3, or null for 3 if slices are many and thin
+encoder: timm/convnext_atto.d2_in1k  # of a 2D network: a name on the Hugging Face hub, a file, or none
+spatial_dims: $@config.spatial_dims()  # of the network: 2, 3, or null for 3 if slices are many and thin
 from_rough: true  # the fine network starts from the rough network's weights
 learning_rate: 0.001
 patch: $@plan.patch
@@ -35,6 +37,7 @@ distort: true  # rotate patches by any angle, stretch them, and change their col
 gamma: $@plan.gamma
 
 imports: ["$import boxnet", "$import boxnet.networks", "$import boxnet.scripts", "$import boxnet.training"]
+earlier: $boxnet.training.earlier_model(@from_run)
 study:
   _target_: boxnet.datasets.study.Study
   images: "@dataset_dir"
@@ -48,6 +51,7 @@ study:
   rescale: "@rescale"
   classes: $boxnet.training.earlier_classes(@output_dir)
   spatial_dims: "@spatial_dims"
+  earlier: "@earlier"
 plan: $@study.plan
 
 # The model. These four parts are written into the trained bundle.
@@ -61,6 +65,7 @@ network_def:
   in_channels: $@plan.in_channels
   out_channels: $@plan.out_channels
   strides: $@plan.strides
+  backbone: $boxnet.networks.backbone_of(@encoder, @earlier and @earlier.weights)
 inferer:
   _target_: boxnet.networks.TiledInferer
   mirror: false
@@ -93,11 +98,9 @@ loss:
   _target_: boxnet.networks.WeightedLoss
   dice: 0.5
 optimizer:
-  _target_: torch.optim.AdamW
-  params: $@network.parameters()
+  _target_: boxnet.networks.Muon
+  network: "@network"
   lr: $float(@learning_rate)
-  betas: [0.9, 0.98]
-  fused: true
 schedule:
   _target_: boxnet.training.WarmupAndDecay
 train:
