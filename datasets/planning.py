@@ -11,6 +11,7 @@ import shapely
 
 from boxnet.annotations import Shape
 from boxnet.annotations.nesting import enclosing
+from boxnet.annotations.prompts import Prompt
 from boxnet.annotations.sections import CrossSection
 from boxnet.datasets.cases import Case, class_names, class_numbers
 from boxnet.datasets.orientation import plane_matrix, turn_to
@@ -177,7 +178,7 @@ def _crowding(cases: Sequence[Case]) -> float:
     for case in cases:
         shapes, ids = case.annotation.objects, np.array(case.annotation.instance_ids())
         # Slices lie side by side, too far apart for their boxes to meet.
-        corners = [shape.own_box.corners + 1e7 * shape.index for shape in shapes]
+        corners = [(shape.tilted_box if shape.spine else shape.own_box).corners + 1e7 * shape.index for shape in shapes]
         boxes = shapely.polygons(np.reshape(corners, (-1, 4, 2)))
         own, other = shapely.STRtree(boxes).query(boxes, "intersects")
         crowded += len(np.unique(own[ids[own] != ids[other]]))
@@ -205,5 +206,6 @@ def _has_holes(cases: Sequence[Case]) -> bool:
     """Whether holes are part of the objects' nature, and not just the odd pixel that a tracer missed."""
     shapes = [shape for case in cases for shape in case.annotation.objects]
     holes = [sum(shapely.Polygon(hole).area for hole in s.holes) / s.tilted_box.diameter**2 for s in shapes if s.holes]
-    rings = any(s.group is not None and s.polygon is None and s.slice is None for s in shapes)  # parts may close one
-    return rings or sum(share > 0.02 for share in holes) > 0.01 * len(shapes)
+    cut_out = sum(bool(shape.cutouts) for shape in shapes if isinstance(shape, Prompt))
+    rings = any(s.group is not None and not (s.polygon or s.spine) and s.slice is None for s in shapes)  # of parts
+    return rings or cut_out + sum(share > 0.02 for share in holes) > 0.01 * len(shapes)

@@ -217,8 +217,10 @@ class Strips(Dataset):
         """Draw from some objects, each given with the number of its plane and with its layer."""
         rows = [np.zeros((0, 6))]
         for number, layer, prior in objects:
-            points, normals = _traced_points(prior) if prior.exact else (prior.points, prior.normals)
-            rows.append(np.c_[np.full(len(points), number), points, normals * prior.step, np.full(len(points), layer)])
+            points, normals = _traced_points(prior) if prior.shape.polygon else (prior.points, prior.normals)
+            rows.append(
+                np.c_[np.full(len(points), number), points, normals * prior.stride, np.full(len(points), layer)]
+            )
         self.pixels, self._rows = pixels, np.concatenate(rows)
         self.count = len(self._rows)
 

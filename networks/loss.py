@@ -40,9 +40,8 @@ class WeightedLoss(nn.Module):
                 chance = predicted.object.sigmoid() * predicted.classes.softmax(0)
                 truth = wanted.object * torch.stack([index == n for n in range(len(chance))])
                 present = (truth * weight).flatten(1).any(1)
-                loss = loss + 2 * self.dice * (
-                    _dice_errors(chance, truth, weight) * present
-                ).sum() / present.sum().clamp(1)
+                errors = _dice_errors(chance, truth, weight) * present
+                loss = loss + 2 * self.dice * errors.sum() / present.sum().clamp(1)
         return loss
 
 

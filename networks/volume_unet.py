@@ -39,9 +39,7 @@ class _Enlarge(nn.Linear):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         # Weights are stored output by output, as in the other networks, and used with the outputs last.
-        weight, bias = (
-            each.unflatten(0, (self.outputs, -1)).transpose(0, 1).flatten(0, 1) for each in self.parameters()
-        )
+        weight, bias = (p.unflatten(0, (self.outputs, -1)).transpose(0, 1).flatten(0, 1) for p in self.parameters())
         blocks = functional.linear(x.movedim(1, -1), weight, bias).unflatten(-1, (*self.stride, self.outputs))
         return blocks.permute(0, 1, 4, 2, 5, 3, 6, 7).flatten(5, 6).flatten(3, 4).flatten(1, 2).movedim(-1, 1)
 

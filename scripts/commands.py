@@ -95,11 +95,8 @@ def _train(
     overlays = [CONFIGS / "paper.yaml"] * (recipe == "paper") + [Path(path) for path in own]
     places = {"dataset_dir": Path(images), "output_dir": Path(out), "stages": stages}
     # MONAI would rewrite a "#" in a plain string, and evaluate one that starts with "$", "@" or "%".
-    settings |= {
-        key: UserString(str(settings[key]))
-        for key in ("encoder", "from_run", "holdout", "patient")
-        if settings.get(key)
-    }
+    texts = ("encoder", "from_run", "holdout", "patient")
+    settings |= {key: UserString(str(settings[key])) for key in texts if settings.get(key)}
     _run([CONFIGS / "all.yaml", *overlays], places | settings)
 
 

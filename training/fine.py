@@ -46,7 +46,7 @@ class FineStage(NetworkStage):
         def boundaries(plane: Plane) -> tuple[list[Boundary]]:
             """In its layer, a polygon has no holes for the objects that lie on top of it."""
             pairs = zip(plane.annotation.objects, plane.positions, strict=True)
-            return ([Boundary.outline(s) if s.polygon else found[n].moved(plane.window.inward) for s, n in pairs],)
+            return ([Boundary.outline(s) if s.is_exact else found[n].moved(plane.window.inward) for s, n in pairs],)
 
         return boundaries
 

@@ -11,7 +11,8 @@ from boxnet.datasets.samplers import Strips
 from boxnet.datasets.view import View, Window
 from boxnet.folder import write_record
 from boxnet.graphsearch import GraphSearch, LearnedCost, Scene
-from boxnet.graphsearch.prior import Prior, make_priors
+from boxnet.graphsearch.crowd import make_priors
+from boxnet.graphsearch.prior import Prior
 from boxnet.inference.painting import object_tables
 from boxnet.inference.refiner import Evidence, Refiner
 from boxnet.inference.slides.painting import painter
@@ -27,7 +28,7 @@ from boxnet.training.resuming import train
 from boxnet.training.review import Entry, suspects
 from boxnet.training.run_folder import RunFolder
 from boxnet.training.schedule import check_steps, steps_for_points
-from boxnet.training.transfer import note_objects, start_boundary_network
+from boxnet.training.transfer import note_objects, start_boundary_network, unchanged_boundaries
 
 FEWEST_POINTS = 40  # from fewer, the boundary network learns nothing that carries over
 
@@ -99,7 +100,7 @@ class RefineStage:
 
     def _boundary_network(self, refiner: Refiner) -> Runner | None:
         trainer, steps = self.trainer, self.steps
-        is_traced = all(shape.polygon for case in self.study.cases for shape in case.annotation.objects)
+        is_traced = all(shape.is_exact for case in self.study.cases for shape in case.annotation.objects)
         if not (trainer and steps and isinstance(self.search.cost, LearnedCost)) or is_traced:
             return None
         if isinstance(strips := trainer.dataset, Strips):
@@ -136,7 +137,10 @@ class RefineStage:
         image, annotation, plan = case.open(), case.annotation, self.study.plan
         review: list[Entry] = []
         found = refiner.boundaries(
-            image, annotation, lambda searched: review.extend(suspects(case.stem, searched, plan))
+            image,
+            annotation,
+            lambda searched: review.extend(suspects(case.stem, searched, plan)),
+            known=unchanged_boundaries(self.folder, case),
         )
         write_boundaries(self.folder, case.stem, found)
         note_objects(self.folder, case)
@@ -158,7 +162,7 @@ def rough_evidence(folder: RunFolder, pixels: Pixels, device: Any) -> Evidence |
         return model.evidence
     flips = [(), (0, 1), (0,), (1,)][: 1 if plan.upright else 4 if plan.mirror else 2]
 
-    def evidence(view: View, plane: np.ndarray, window: Window | None = None) -> np.ndarray:
+    def evidence(view: View, plane: np.ndarray, window: Window | None) -> np.ndarray:
         return np.mean([np.flip(model.evidence(view, np.flip(plane, axes)), axes) for axes in flips], 0)
 
     return evidence

@@ -29,7 +29,7 @@ def check_steps(steps: Any, least: int = 1) -> int:
 def rough_steps(steps: int, study: Study) -> int:
     """The rough network's, beside the fine network's ``steps``. With more, it learns the outlines' errors by heart.
 
-    It decides a solid's surface, but adds little to an outline. An earlier model that knows every class is used as it is.
+    It decides a solid's surface, but adds little to an outline. An earlier model that knows every class needs none.
     """
     if study.earlier and study.plan.labels == study.earlier.plan.labels:
         return 0
