@@ -20,7 +20,7 @@ from boxnet.datasets.plan import TYPICAL_SIZE, Plan, coarseness
 SMALL_SIZE = 14  # working pixels across all but the smallest tenth of the objects, and across the median of each class
 # The network sees the median object at a size of its own. Finding lone objects needs context, telling neighbours apart
 # needs detail, and a patch holds only one of the two.
-LONE_SIZE, CROWDED_SIZE = 36, 72
+LONE_SIZE, CROWDED_SIZE = 36, 54
 CROWDED = 0.25  # the share of boxes that meet another, at which CROWDED_SIZE is reached
 MOST_ZOOM = 2.0
 CONTEXT = 2  # slices on each side

@@ -74,7 +74,7 @@ class Crops(Dataset):
     may be mirrored, and whether all must stay upright. A 3D patch is a stack of the nearest slices, all turned alike.
 
     Args:
-        patch: the side of a patch; or its slices, rows and columns.
+        patch: the side of a patch. In 3D, its slices, rows and columns; or one number that limits those of the plan.
         batch: patches in a batch.
         distort: False leaves only mirroring and right-angle turns.
         augmentation: a further transform of each patch's "image" and "targets", both as (channels, x, y)
@@ -93,7 +93,9 @@ class Crops(Dataset):
     ) -> None:
         if (isinstance(patch, int) and (patch < 32 or patch % 16)) or batch < 2:
             raise ValueError(f"needs a patch of 32, 48, 64... and a batch from 2, not {patch!r} and {batch!r}")
-        self.shape = tuple(np.broadcast_to(patch, plan.spatial_dims).tolist())
+        is_limit = isinstance(patch, int) and plan.spatial_dims == 3
+        sides = np.minimum(plan.patch, patch) if is_limit else patch
+        self.shape = tuple(np.broadcast_to(sides, plan.spatial_dims).tolist())
         self.plan, self.batch, self.distort, self.seed = plan, batch, distort, seed
         self.augmentation = augmentation if len(getattr(augmentation, "transforms", [augmentation])) else None
 

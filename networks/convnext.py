@@ -1,5 +1,6 @@
 """The default 2D network: a UNet on a pretrained ConvNeXt-Atto."""
 
+from collections import OrderedDict
 from itertools import pairwise
 
 import torch
@@ -18,7 +19,8 @@ class _ChannelNorm(nn.LayerNorm):
         super().__init__(width, eps=1e-6)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
+        x = functional.layer_norm(x.movedim(1, -1), self.normalized_shape, self.weight, self.bias, self.eps)
+        return x.movedim(-1, 1)
 
 
 class _Block(nn.Module):
@@ -27,11 +29,13 @@ class _Block(nn.Module):
         # It stays as it was pretrained: its gradient would take a tenth of a step on a CPU.
         self.conv_dw = nn.Conv2d(width, width, 7, padding=3, groups=width).requires_grad_(False)
         self.norm = nn.LayerNorm(width, eps=1e-6)
-        self.mlp = nn.ModuleDict({"fc1": nn.Linear(width, 4 * width), "fc2": nn.Linear(4 * width, width)})
+        self.mlp = nn.Sequential(
+            OrderedDict(fc1=nn.Linear(width, 4 * width), act=nn.GELU(), fc2=nn.Linear(4 * width, width))
+        )
         self.gamma = nn.Parameter(torch.full((width,), 0.01))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        change = self.mlp["fc2"](functional.gelu(self.mlp["fc1"](self.norm(self.conv_dw(x).movedim(1, -1)))))
+        change = self.mlp(self.norm(self.conv_dw(x).movedim(1, -1)))
         return torch.addcmul(x.movedim(1, -1), change, self.gamma).movedim(-1, 1)
 
 
@@ -49,8 +53,10 @@ class ConvNeXt(nn.Module):
             stage.blocks = nn.Sequential(*(_Block(width) for _ in range(depth)))
 
     def forward(self, image: torch.Tensor) -> list[torch.Tensor]:
-        x = self.stem(image)
-        return [x := stage(x) for stage in self.stages]
+        features = [self.stem(image)]
+        for stage in self.stages:
+            features.append(stage(features[-1]))
+        return features[1:]
 
 
 class ConvNeXtUNet(nn.Module):
@@ -62,7 +68,7 @@ class ConvNeXtUNet(nn.Module):
 
     def __init__(self, *, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.stride = 32
+        self.stride = [32, 32]
         self.encoder = ConvNeXt(in_channels)
         self.norms = nn.ModuleList(map(nn.BatchNorm2d, WIDTHS))
         # The encoder begins at a quarter of the size, which is too coarse for an edge.
@@ -81,7 +87,9 @@ class ConvNeXtUNet(nn.Module):
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         whole = padded(image, self.stride)
-        skips = [self.detail(whole), *(norm(x) for norm, x in zip(self.norms, self.encoder(whole), strict=True))]
+        features, skips = self.encoder(whole), [self.detail(whole)]
+        for level, norm in enumerate(self.norms):
+            skips.append(norm(features[level]))
         x = skips.pop()
         for up in self.up:
             x = up(x, skips.pop())

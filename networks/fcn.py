@@ -38,7 +38,7 @@ class PaperFCN(nn.Module):
 
     def __init__(self, *, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.stride = 64
+        self.stride = [64, 64]
         sizes = [32, *(4 * width for width in _WIDTHS)]
         stages = [(_Bottleneck(a, w), _Bottleneck(4 * w, w)) for a, w in zip(sizes, _WIDTHS, strict=False)]
         self.levels = nn.ModuleList(nn.Sequential(*pair) for pair in [(unit(in_channels, 32), unit(32, 32)), *stages])

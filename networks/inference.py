@@ -21,7 +21,8 @@ VOLUME_TILE, VOLUME_MARGIN = 128, 16  # voxels, at most
 
 def on_grid(image: torch.Tensor, network: Callable[..., torch.Tensor]) -> torch.Tensor:
     """``image``, padded to a size that ``network`` can halve as often as it needs."""
-    return padded(image, getattr(network, "stride", 32))
+    stride = getattr(network, "stride", 32)
+    return padded(image, [stride] * (image.ndim - 2) if isinstance(stride, int) else list(stride))
 
 
 class TiledInferer(Inferer):

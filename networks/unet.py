@@ -1,17 +1,17 @@
 """A 2D UNet on a ResNet-18, and the parts that the other UNets share with it."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import nn
 from torch.nn import functional
 
 
-def padded(image: torch.Tensor, multiple: int | Sequence[int]) -> torch.Tensor:
-    """``image`` with the end of each spatial axis repeated until ``multiple``, or that axis's own, divides its size."""
-    multiples = [multiple] * (image.ndim - 2) if isinstance(multiple, int) else multiple
-    margins = [(size + n - 1) // n * n - size for size, n in zip(image.shape[2:], multiples, strict=True)]
-    return functional.pad(image, [side for margin in margins[::-1] for side in (0, margin)], mode="replicate")
+def padded(image: torch.Tensor, multiples: list[int]) -> torch.Tensor:
+    """``image`` with the end of each spatial axis repeated until that axis's multiple divides its size."""
+    margins: list[int] = []
+    for axis, multiple in enumerate(multiples):
+        size = image.shape[2 + axis]
+        margins = [0, (size + multiple - 1) // multiple * multiple - size] + margins  # noqa: RUF005 (for TorchScript)
+    return functional.pad(image, margins, mode="replicate")
 
 
 def unit(inputs: int, outputs: int) -> nn.Sequential:
@@ -81,7 +81,7 @@ class ResidualUNet(nn.Module):
 
     def __init__(self, *, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.stride = 16
+        self.stride = [16, 16]
         self.encoder = Encoder(in_channels)
         self.up3, self.up2, self.up1 = Up(256, 128, 96), Up(96, 64, 64), Up(64, 64, 32)
         # Four outputs a pixel at half size: no layer runs at full size, where convolutions wait on memory.

@@ -35,12 +35,13 @@ class _Enlarge(nn.Linear):
 
     def __init__(self, inputs: int, outputs: int, stride: Sequence[int]) -> None:
         super().__init__(inputs, outputs * prod(stride))
-        self.stride, self.outputs = tuple(stride), outputs
+        self.block = [*stride, outputs]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         # Weights are stored output by output, as in the other networks, and used with the outputs last.
-        weight, bias = (p.unflatten(0, (self.outputs, -1)).transpose(0, 1).flatten(0, 1) for p in self.parameters())
-        blocks = functional.linear(x.movedim(1, -1), weight, bias).unflatten(-1, (*self.stride, self.outputs))
+        weight = self.weight.unflatten(0, [self.block[-1], -1]).transpose(0, 1).flatten(0, 1)
+        bias = self.bias.reshape(self.block[-1], -1).transpose(0, 1).flatten()
+        blocks = functional.linear(x.movedim(1, -1), weight, bias).unflatten(-1, self.block)
         return blocks.permute(0, 1, 4, 2, 5, 3, 6, 7).flatten(5, 6).flatten(3, 4).flatten(1, 2).movedim(-1, 1)
 
 
@@ -68,7 +69,7 @@ class VolumeUNet(nn.Module):
 
     def __init__(self, *, in_channels: int, out_channels: int, strides: Sequence[Sequence[int]]) -> None:
         super().__init__()
-        self.stride, widths = tuple(map(prod, zip(*strides, strict=True))), (in_channels, *WIDTHS)
+        self.stride, widths = list(map(prod, zip(*strides, strict=True))), (in_channels, *WIDTHS)
         self.down = nn.ModuleList(
             _Down(widths[n], widths[n + 1], stride, 3 if n else 2) for n, stride in enumerate(strides)
         )
@@ -82,9 +83,10 @@ class VolumeUNet(nn.Module):
         return [parameter for parameter in (*self.down.parameters(), *self.up.parameters()) if parameter.ndim > 1]
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
-        x, skips = padded(image, self.stride), []
+        skips = [padded(image, self.stride)]
         for down in self.down:
-            skips.append(x := down(x))
-        for up, skip in zip(self.up, skips[-2::-1], strict=True):
-            x = up(x, skip)
+            skips.append(down(skips[-1]))
+        x = skips.pop()
+        for up in self.up:
+            x = up(x, skips.pop())
         return self.head(x)[:, :, : image.shape[2], : image.shape[3], : image.shape[4]]

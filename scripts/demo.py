@@ -112,7 +112,7 @@ def demo(*, out: Path = Path("boxnet-demo"), volumes: bool = False, steps: int =
         write(staged / "data/train", 20, seed=1)
         write(staged / "data/test", 8, seed=2)
         tell_kept(out, Ledger(out, ".ledger/data.json").commit(staged, keep=hashes(staged)))
-    small: dict[str, Any] = {"steps": steps, "encoder": "none", "patch": 96, "batch": 6}
+    small: dict[str, Any] = {"steps": steps, "encoder": "none"} | ({} if volumes else {"patch": 96, "batch": 6})
     masks = fit(train / "images", train / "clicks", out=out, **small | settings).with_name("masks")
     predicted = predict(out, test / "images", out=out / "predicted", device=settings.get("device", "auto"))
     names = ("pixel_f1", "mean_iou", "object_f1", "object_dice")

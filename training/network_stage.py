@@ -20,6 +20,7 @@ from boxnet.networks import Trainer
 from boxnet.networks.weights import load_encoder
 from boxnet.parallel import in_threads, once
 from boxnet.progress import track
+from boxnet.training.cores import end_sections, without_cores
 from boxnet.training.pixels import Pixels
 from boxnet.training.resuming import train
 from boxnet.training.run_folder import RunFolder
@@ -101,7 +102,8 @@ class NetworkStage(ABC):
 
         def label(case: Case) -> list[np.ndarray]:
             sources = self._label_sources(case)
-            return [self._targets(pixels[n], study.planes[n][1], sources) for n in study.numbers[case.stem]]
+            planes, ends = {n: study.planes[n][1] for n in study.numbers[case.stem]}, end_sections(case)
+            return [self._targets(pixels[n], plane, sources, ends) for n, plane in planes.items()]
 
         cases = track(in_threads(label, study.cases), "Labelling", len(study.cases))
         once(lambda: None if targets.exists() else targets.write(array for arrays in cases for array in arrays))
@@ -119,10 +121,14 @@ class NetworkStage(ABC):
         stack = None if volume is None else Stack(volume, by_slice, view.slice_step)
         return {number: _source(plane, plane_matrix(view.turn), stack) for number, plane in planes.items()}
 
-    def _targets(self, pixels: np.ndarray, plane: Plane, sources: Callable[[Plane], tuple[Any, ...]]) -> np.ndarray:
+    def _targets(
+        self, pixels: np.ndarray, plane: Plane, sources: Callable[[Plane], tuple[Any, ...]], ends: set[int]
+    ) -> np.ndarray:
         plan, packed = self.study.plan, []
         for numbers, layer in zip(plan.layers, plane.layers(plan), strict=True):
             label, core, weight = (np.asarray(a)[0].T for a in self.labels(pixels.T, layer.annotation, *sources(layer)))
+            shapes = zip(layer.annotation.objects, layer.positions, strict=True)
+            core = without_cores(core, [shape for shape, position in shapes if position in ends])
             packed.append(pack(np.searchsorted([0, *numbers], label), core, weight))
         return np.dstack(packed)
 

@@ -16,7 +16,7 @@ from boxnet.configs import CONFIGS
 from boxnet.datasets.plan import FORMAT_VERSION
 from boxnet.errors import BoxNetError
 from boxnet.imaging import open_image, read_mask
-from boxnet.networks import BoundaryNet, PaperFCN
+from boxnet.networks import BoundaryNet, ConvNeXtUNet, PaperFCN, VolumeUNet
 from boxnet.networks.weights import load_weights, write_weights
 from boxnet.scripts import Model, predict
 
@@ -62,7 +62,7 @@ def test_it_names_no_training_file_and_only_a_few_of_our_classes(trained, genera
         assert not [path for path in files if word.encode() in path.read_bytes()]
     text = "".join(path.read_text("utf-8") for path in files if path.suffix == ".yaml")
     assert {name.split(".")[2] for name in re.findall(r"boxnet\.\w+\.\w+", text)} == {
-        *("ResidualUNet", "TiledInferer", "Model", "Plan", "ImageFiles", "Predictor"),
+        *("default_network", "TiledInferer", "Model", "Plan", "ImageFiles", "Predictor"),
         *("check_settings", "join_processes", "score"),
         *("ReadPlaned", "ScaleLevelsd", "SeparateInstancesd"),
     }
@@ -88,9 +88,17 @@ def test_both_networks_export_to_torchscript_for_any_size(trained, tmp_path, con
     assert_agrees(torch.jit.load(tmp_path / "model.ts"), network_of(trained / config, trained / weights))
 
 
-def test_the_papers_network_exports_to_torchscript_for_any_size():
-    network = PaperFCN(in_channels=3, out_channels=3).eval()
+@pytest.mark.parametrize("kind", [PaperFCN, ConvNeXtUNet])
+def test_the_other_networks_export_to_torchscript_for_any_size(kind):
+    network = kind(in_channels=3, out_channels=3).eval()
     assert_agrees(torch.jit.script(network), network)
+
+
+def test_the_3d_network_exports_to_torchscript():
+    network = VolumeUNet(in_channels=1, out_channels=3, strides=[(1, 2, 2), (2, 2, 2)]).eval()
+    torch.nn.init.normal_(network.head.weight)
+    volume = torch.randn(1, 1, 5, 9, 14)
+    torch.testing.assert_close(torch.jit.script(network)(volume), network(volume))
 
 
 @pytest.mark.slow
@@ -131,7 +139,7 @@ def test_a_stored_bundle_of_each_format_still_runs(version, generated, tmp_path)
         ("plan.json", '"colours"', '"colors"', "colo"),
         ("plan.json", "}", "", "cut short"),
         ("inference.yaml", "out_channels: 3", "out_channels: 4", "do not fit"),
-        ("inference.yaml", "ResidualUNet", "NewerNet", "NewerNet"),
+        ("inference.yaml", "default_network", "NewerNet", "NewerNet"),
         ("inference.yaml", "export: []", "export: [", "cannot be read as a config"),
     ],
 )

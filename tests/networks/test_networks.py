@@ -4,12 +4,12 @@ import torch
 from torch import nn
 
 from boxnet.graphsearch.columns import STRIP_ACROSS, STRIP_ALONG
-from boxnet.networks import BoundaryNet, PaperFCN, ResidualUNet, Runner, TiledInferer, jitter
+from boxnet.networks import BoundaryNet, ConvNeXtUNet, PaperFCN, ResidualUNet, Runner, TiledInferer, jitter
 
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("kind", [ResidualUNet, PaperFCN])
+@pytest.mark.parametrize("kind", [ConvNeXtUNet, ResidualUNet, PaperFCN])
 def test_a_network_takes_any_size(kind):
     network = kind(in_channels=5, out_channels=4).eval()
     with torch.no_grad():

@@ -32,7 +32,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(data, quick):
     (data / "held.txt").write_text("generated_03")
-    settings = quick | {"steps": 90, "patch": 48, "batch": 4, "boundary_steps": 60, "learning_rate": 0.003}
+    settings = quick | {"steps": 90, "boundary_steps": 60}
     fit(data / "images", data / "clicks", out=data / "run", holdout=data / "held.txt", **settings)
     return data / "run"
 
