@@ -35,8 +35,7 @@ KINDS = (*PLANAR_KINDS, *SOLID_KINDS, "spine", "diameters", "mask")
 CORRECTIONS = ("edge", "inside", "outside")
 POINT_KEYS = tuple(key for key in KINDS + CORRECTIONS if key != "mask")
 VERSION_2_KEYS = (*KINDS[len(PLANAR_KINDS) :], *CORRECTIONS, "span", "axis", "frame", "hole", "rejected")
-UNSERVED_KEYS = ("frame",)
-UNSUPPORTED = "{!r} is part of the clicks format, but this release of BoxNet cannot use it yet"
+NO_SERIES = "{!r} is for the clicks file of a time series, and this image is not one"
 
 
 def tidy_label(label: Any) -> Any:
@@ -143,7 +142,7 @@ class _OnSlice(_Record):
     def index(self) -> int:
         """Of its slice, counted from 0. A 2D image is one slice."""
         if self.frame:
-            raise BoxNetError(UNSUPPORTED.format("frame"))
+            raise BoxNetError(NO_SERIES.format("frame"))
         return self.slice or 0
 
 

@@ -14,19 +14,21 @@ from pydantic import ValidationError
 from boxnet.annotations.clicks import (
     DEFAULT_LABEL,
     EDGE_TOLERANCE,
+    NO_SERIES,
     PLANAR_KINDS,
     POINT_KEYS,
     SLICE_TOLERANCE,
     SOLID_KINDS,
-    UNSERVED_KEYS,
-    UNSUPPORTED,
     VERSION,
     Annotation,
     Region,
     Shape,
 )
+from boxnet.annotations.frames import on_frame
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json, write_text
+from boxnet.imaging.parts import part_of
+from boxnet.imaging.survey import nested_files
 
 _PAIRS = {"size": "[width, height] in pixels", "span": "[first slice, last slice]"}
 _MASK_PAIRS = {"size": "[height, width] in pixels", "origin": "[x, y] in whole pixels"}
@@ -38,13 +40,13 @@ _POINTS = (
 
 
 def find_clicks(folder: Path) -> dict[str, Path]:
-    """The clicks files in ``folder`` (or that one file), by the stem of their image."""
+    """The clicks files in ``folder`` at any depth (or that one file), by the stem of their image."""
     if not folder.exists():
         raise BoxNetError(f"{folder}: no such file or folder")
     found: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()) if folder.is_dir() else [folder]:
+    for prefix, path in nested_files(folder) if folder.is_dir() else [("", folder)]:
         if path.suffix.lower() == ".json" and not path.name.startswith("."):
-            other = found.setdefault(unicodedata.normalize("NFC", path.stem), path)
+            other = found.setdefault(prefix + unicodedata.normalize("NFC", path.stem), path)
             if other != path:
                 raise BoxNetError(f"{path}: {other.name} holds clicks for the same image; keep one")
     return found
@@ -63,7 +65,7 @@ def read_clicks(path: Path, size: tuple[int, int] | None = None, depth: int = 1)
     """Read a clicks file, or raise ``BoxNetError`` with a line for every problem in it.
 
     Given its image's ``size`` (width, height) and ``depth``, the file is made ready for use: it is checked against
-    them, keys that BoxNet cannot use yet are refused, and clicks just outside the image are moved onto its edge.
+    them, and clicks just outside the image are moved onto its edge. A path from ``clicks_by_frame`` gives one frame.
     """
     examined = examine_clicks(path, size, depth)
     if examined.annotation is None:
@@ -92,10 +94,14 @@ def examine_clicks(path: Path, size: tuple[int, int] | None = None, depth: int =
     if version != 2:
         given = {place: entry.version_2_keys for place, entry in entries.items()}
         problems += _once_a_key(given, '{!r} needs "version": 2 in the file')
+    if (frame := part_of(path).frame) is not None:
+        numbers = [number for number, shape in shapes.items() if shape.frame == frame]
+        annotation, entries = on_frame(annotation, frame), {}
+        shapes = dict(zip(numbers, annotation.objects, strict=True))
     if size:
         problems += misfits(annotation, size, depth, numbers)
-        unserved = {place: set(entry.version_2_keys).intersection(UNSERVED_KEYS) for place, entry in entries.items()}
-        problems += _once_a_key(unserved, UNSUPPORTED)
+        timed = {place: ["frame"] for place, entry in entries.items() if entry.frame}
+        problems += _once_a_key(timed, NO_SERIES)
     if problems:
         return Examined([f"{path}: {problem}" for problem in problems], None, shapes)
     if size:

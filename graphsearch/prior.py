@@ -177,10 +177,3 @@ def _touch_points(box: TiltedBox, scene: Scene, evidence: np.ndarray) -> np.ndar
     support = sample(evidence, points).clip(-6, 4).mean(-1).mean(0) - 4 * np.maximum(-scene.inset(points[0]), 0)
     place = softmax(2 * support - along**2, axis=1) @ along
     return box.from_unit(sides + place[:, None] * sides[:, ::-1])
-
-
-def make_priors(shapes: Sequence[Shape], scene: Scene) -> list[Prior]:
-    """See ``crowd.make_priors``."""
-    from boxnet.graphsearch import crowd
-
-    return crowd.make_priors(shapes, scene)

@@ -10,7 +10,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from boxnet.annotations import Annotation, Shape, read_clicks, write_clicks
-from boxnet.annotations.clicks import MAX_RUNS, MAX_VERTICES, UNSUPPORTED, VERSION_2_KEYS
+from boxnet.annotations.clicks import MAX_RUNS, MAX_VERTICES, NO_SERIES, VERSION_2_KEYS
 from boxnet.annotations.clicks_file import examine_clicks, misfits
 from boxnet.errors import BoxNetError
 
@@ -142,7 +142,7 @@ def test_each_key_that_cannot_be_used_is_refused_once_at_its_first_place(save):
     region, spine = {"frame": 2, "polygon": BOX["box"]}, {"spine": [[1, 1], [9, 3]]}
     path = save(BOX, spine, spine, DIAMETER, version=2, regions=[region])
     assert examine_clicks(path, SIZE).problems == [
-        f"{path}: region 1: {UNSUPPORTED.format('frame')}",
+        f"{path}: region 1: {NO_SERIES.format('frame')}",
     ]
 
 
