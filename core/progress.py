@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from threading import RLock
 
 from tqdm import tqdm
 
 from boxnet.parallel import is_first
+
+tqdm.set_lock(RLock())  # its own lock is for several processes, and starts one more to watch it
 
 
 def track[Item](items: Iterable[Item], description: str, total: int | None = None, done: int = 0) -> Iterator[Item]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from pathlib import Path, PureWindowsPath
@@ -15,7 +14,6 @@ from boxnet.errors import BoxNetError
 from boxnet.files import read_text
 from boxnet.folder import digest
 from boxnet.imaging import stem
-from boxnet.imaging.names import dicom_files_in, format_of
 from boxnet.parallel import in_threads
 
 ENOUGH_IMAGES = 20
@@ -33,7 +31,7 @@ def held_out(
     held: Set[str] = frozenset(),
     trained: Set[str] = frozenset(),
 ) -> set[str]:
-    """The stems to measure on. Copies of one image, and the images of one patient, stay together.
+    """The stems to measure on. Copies of one image, the frames of one file and a patient's images stay together.
 
     Args:
         holdout: "auto" for a tenth of 20 or more images, "none", a fold such as "2/5", or a text file with an image's
@@ -148,7 +146,7 @@ def _groups(cases: Sequence[Case], pattern: str | None) -> list[list[Case]]:
     """The images that belong together, in an order that neither the seed nor further images change."""
     names = [_patient(case, pattern) for case in cases]
     together = DisjointSet(range(len(cases)))
-    for keys in (names, list(in_threads(pixel_digest, cases))):
+    for keys in (names, [case.origin or case.stem for case in cases], list(in_threads(pixel_digest, cases))):
         first: dict[str, int] = {}
         for number, key in enumerate(keys):
             together.merge(first.setdefault(key, number), number)
@@ -158,19 +156,8 @@ def _groups(cases: Sequence[Case], pattern: str | None) -> list[list[Case]]:
 
 def _patient(case: Case, pattern: str | None) -> str:
     if pattern is None:
-        return _dicom_patient(case.path) or (found[0].casefold() if (found := _PATIENT.match(case.stem)) else case.stem)
+        return found[0].casefold() if (found := _PATIENT.match(case.stem)) else case.stem
     return named_patient(case.stem, case.path, pattern)
-
-
-def _dicom_patient(path: Path) -> str | None:
-    """A digest of the patient's id, if this is DICOM that states one."""
-    if not (files := dicom_files_in(path) if path.is_dir() else [path] * (format_of(path) == "dicom")):
-        return None
-    import pydicom
-
-    with warnings.catch_warnings(action="ignore"):  # they would quote the header
-        patient = pydicom.dcmread(files[0], force=True, specific_tags=["PatientID"]).get("PatientID")
-    return digest(str(patient)) if patient else None
 
 
 def _listed(path: Path, cases: Sequence[Case]) -> set[str]:

@@ -5,16 +5,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from monai.data import Dataset
 
 from boxnet.datasets.cases import image_digest
 from boxnet.errors import BoxNetError, describe_failure, is_disk_full, is_out_of_memory
 from boxnet.folder import claim
-from boxnet.imaging import Channels, Image, find_images, open_image, stem, unread_images
+from boxnet.imaging import Channels, Image, find_images, image_path, open_image, stem, unread_images
 from boxnet.inference.model import Model
 from boxnet.inference.slides.prediction import predict_slide
 from boxnet.ledger import set_aside
+from boxnet.networks.processes import join_processes
 from boxnet.outputs.results import Results
+from boxnet.outputs.summary import Summary
 from boxnet.parallel import gather, in_threads, my_share, once
 from boxnet.progress import say, track
 from boxnet.settings import as_path, as_spacing
@@ -36,7 +39,9 @@ class _Failure(NamedTuple):
 
 
 class Predictor:
-    """Writes the masks of every image that has none yet, or outdated ones. Trained bundles name this class.
+    """Writes the masks of every image that has none yet, or outdated ones.
+
+    The processes that ``torchrun`` starts share the images out.
 
     Args:
         spacing: millimetres a pixel, where a file lacks it.
@@ -60,12 +65,16 @@ class Predictor:
                 f"{model.weights}: its training images stated no pixel size, so it cannot scale images to match; "
                 "give theirs with --training-spacing, which may equal --spacing"
             )
-        self.paths = [Path(item["image"]) for item in dataset.data]
+        self.paths = [image_path(item["image"]) for item in dataset.data]
         self.source = dataset.source if isinstance(dataset, ImageFiles) else None
+        if self.source and channels:  # they decide whether a fourth axis is time
+            self.paths = list(find_images(self.source, channels).values())
         self.results = Results(as_path(output_dir), model.labels, export)
 
     def run(self) -> None:
         """Segment. An image that fails costs no other its masks: at the end, ``BoxNetError`` names each one."""
+        if torch.distributed.is_torchelastic_launched():
+            join_processes(self.model.device)
         folder, paths = self.results.folder, my_share(self.paths)
         with claim(folder, "prediction", [*self.paths, self.model.weights]):
             once(self._prepare_folder)
@@ -73,24 +82,31 @@ class Predictor:
             # Images that ran side by side shared the memory, so one may fit alone.
             outcomes = [self._attempt(each.path) if each and each.out_of_memory else each for each in outcomes]
             failures = [each for share in gather(outcomes) for each in share if each]
-            once(lambda: self._finish(failures))
+            problems = once(lambda: self._finish(failures))
         say(f"Masks of {len(self.paths) - len(failures)} of {len(self.paths)} images are in {folder / 'masks'}")
-        unread = unread_images(self.source, [folder, self.model.weights]) if self.source else []
-        if lines := [*(each.message for each in failures), *self.results.failures(map(stem, self.paths)), *unread]:
-            raise BoxNetError("\n".join(dict.fromkeys(lines)))
+        if problems:
+            raise BoxNetError("\n".join(problems))
+
+    def open(self, path: Path) -> Image:
+        """One of the images."""
+        return open_image(path, self.spacing, self.channels)
+
+    def conclude(self, summary: Summary, problems: Sequence[str]) -> None:
+        """For a subclass: the first process calls this once the tables are written, while it holds the folder."""
 
     def _prepare_folder(self) -> None:
         """Refuse to mix images or models under one name or in one table, and archive the masks of images that left."""
         results, paths = self.results, {stem(path): path for path in self.paths}
-        others = [other for other in results.stems() if other not in paths and results.receipt(other).get("made_from")]
+        receipts = results.receipts()
+        others = [other for other, receipt in receipts.items() if other not in paths and receipt.get("made_from")]
         gone = [other for other in others if (source := results.source(other)) and not source.exists()]
         for other in sorted(set(others) - set(gone)):
-            if results.receipt(other)["made_from"]["model"] != self.model.fingerprint:
+            if receipts[other]["made_from"]["model"] != self.model.fingerprint:
                 raise BoxNetError(f"{results.folder}: holds another model's masks of {other}; choose a new folder")
         for name, path in paths.items():
-            if self._differs_from_unplaced(path):
+            if self._differs_from_unplaced(path, receipts.get(name, {})):
                 raise BoxNetError(f"{results.folder}: holds the masks of another {name}; choose a new folder")
-        results.refuse_other_images(paths, self._open)
+        results.refuse_other_images(paths, self.open)
         if gone and (results.folder / "objects.csv").exists():
             set_aside(results.folder, "objects.csv", copy=True)
         for other in gone:
@@ -98,22 +114,18 @@ class Predictor:
         if gone:
             say(f"Images that are gone, such as {gone[0]}: {len(gone)}. Their results are in {results.folder / 'kept'}")
 
-    def _differs_from_unplaced(self, path: Path) -> bool:
+    def _differs_from_unplaced(self, path: Path, receipt: dict[str, Any]) -> bool:
         """A receipt of format 1 does not say where its image was, so only the same content is the same image."""
-        receipt = self.results.receipt(stem(path))
         if "source" not in receipt and (earlier := receipt.get("made_from", {}).get("image")):
             with suppress(BoxNetError):  # an unreadable image is named later
-                return earlier != image_digest(self._open(path))
+                return earlier != image_digest(self.open(path))
         return False
-
-    def _open(self, path: Path) -> Image:
-        return open_image(path, self.spacing, self.channels)
 
     def _attempt(self, path: Path) -> _Failure | None:
         """Write one image's files, or say why not. Only a full disk stops the run."""
         made_from = None
         try:
-            image = self._open(path)
+            image = self.open(path)
             made_from = {"model": self.model.fingerprint, "image": image_digest(image)}
             made_from |= {"channels": str(self.channels)} if self.channels else {}
             if self.results.has(image.stem, made_from):
@@ -128,8 +140,13 @@ class Predictor:
             return _Failure(path, describe_failure(error, path), is_out_of_memory(error), made_from)
         return None
 
-    def _finish(self, failures: Sequence[_Failure]) -> None:
+    def _finish(self, failures: Sequence[_Failure]) -> list[str]:
+        """Write what covers all images, and return a line for each problem."""
         for failure in failures:  # no outdated mask passes for a new one
             if self.results.receipt(stem(failure.path)).get("made_from") != failure.made_from:
                 self.results.remove(stem(failure.path), archive=True)
-        self.results.finish()
+        summary, results = self.results.finish(), self.results
+        unread = unread_images(self.source, [results.folder, self.model.weights]) if self.source else []
+        lines = [*(each.message for each in failures), *results.failures(map(stem, self.paths)), *unread]
+        self.conclude(summary, problems := list(dict.fromkeys(lines)))
+        return problems

@@ -13,11 +13,13 @@ from shapely.geometry.polygon import orient
 
 from boxnet.annotations.contours import Polygon, cut_out, trace
 from boxnet.annotations.formats.outline import Outline
-from boxnet.imaging import Image, write_slide_mask
+from boxnet.imaging import Image, Instances, write_slide_mask
 from boxnet.imaging.grid import Read, cut, place
 from boxnet.ledger import staging
+from boxnet.outputs.measuring import Measures
 from boxnet.outputs.results import Results
-from boxnet.outputs.tables import rows_from_sums
+from boxnet.outputs.segmentation import Segmentation
+from boxnet.outputs.tables import ObjectTable
 from boxnet.outputs.tiled_array import TiledArray
 from boxnet.progress import track
 
@@ -52,25 +54,25 @@ def write_slide(
     with scratch(results) as file, staging(results.folder) as staged:
         rows, columns = cut(range(image.height), SIDE), cut(range(image.width), SIDE)
         sheet = TiledArray(file, rows, columns, np.uint16 if len(classes) <= 2**16 else np.uint32)
-        sums = np.zeros((len(classes), 4), np.int64)  # of 1, x, y and the slice over each object's pixels
         for area in track(product(rows, columns), f"{image.stem}: drawing", len(rows) * len(columns)):
-            sheet.write(area, ids := draw(area))
-            for number, mask, origin in _cut_out(ids, place(area)[:2]):
-                y, x = np.nonzero(mask)
-                sums[number] += len(x), (x + origin[0]).sum(), (y + origin[1]).sum(), 0
+            sheet.write(area, draw(area))
+        measures = Measures(image, len(classes))
+        for area in track(sheet.areas(), f"{image.stem}: measuring"):
+            measures.add_area(sheet.read, area)
 
         def read_ids(left: int, top: int, width: int, height: int, step: int) -> np.ndarray:
             return sheet.read((range(top, top + height * step, step), range(left, left + width * step, step)))
 
         def outlines() -> Iterator[Outline]:
-            return (Outline(n, int(classes[n]), 0, float(confidence[n]), p) for n, p in _traced(sheet, sums[:, 0]))
+            return (Outline(n, int(classes[n]), 0, float(confidence[n]), p) for n, p in _traced(sheet, measures.pixels))
 
         kinds = classes.astype(np.uint16)
         masks = [("masks", read_ids, sheet.dtype), ("classes", lambda *at: kinds[read_ids(*at)], kinds.dtype)]
         for name, read, dtype in track(masks, f"{image.stem}: writing"):
             write_slide_mask(staged / name, image, read, dtype)
-        table = rows_from_sums(image, sums, results.labels, classes, confidence, parents)
-        results.commit(staged, image, outlines, table, made_from, **notes)
+        table = ObjectTable(measures, Instances(np.zeros((0, 0, 0)), classes, confidence, parents), results.labels)
+        segmentation = Segmentation(image, results.labels, classes, lambda area: sheet.read(area)[None], outlines)
+        results.commit(staged, segmentation, table, made_from, **notes)
 
 
 def _cut_out(ids: np.ndarray, origin: tuple[int, int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

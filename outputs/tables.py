@@ -1,93 +1,123 @@
-"""The one CSV writer, and the rows of ``objects.csv``."""
+"""The rows of ``objects.csv``. docs/measurements.md defines each column."""
 
-import csv
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from boxnet.files import atomic
-
-if TYPE_CHECKING:
-    from boxnet.imaging import Image, Instances
+from boxnet.imaging import Image, Instances
+from boxnet.outputs.measuring import Measures
 
 OBJECT_COLUMNS = (
     *("image", "id", "class", "x", "y", "slice", "pixels", "area_mm2", "volume_mm3"),
-    *("confidence", "parent", "whole_pixels", "diameter_mm"),
+    *("confidence", "parent", "whole_pixels", "diameter_mm", "children", "on_edge"),
 )
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+"""Those of every table. Further ones depend on the images' units and channels."""
 
+MICROSCOPIC = 0.025  # millimetres a pixel, under which lengths are given in micrometres
+_BATCH = 10_000  # objects whose rows are made together
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write UTF-8 CSV atomically. Text is quoted, and text that a spreadsheet would run gets a leading apostrophe."""
-    with atomic(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        csv.writer(file).writerow(map(_cell, columns))
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows([_cell(row.get(c)) for c in columns] for row in rows)
-
-
-def _cell(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS) else value
+type Columns = dict[str, np.ndarray]  # nan where unknown
 
 
 def object_rows(image: Image, instances: Instances, labels: Sequence[str]) -> list[dict[str, Any]]:
-    """A row for each object that has a pixel, placed at its centre of mass. Class k is ``labels[k - 1]``."""
-    sums, ends = np.zeros((4, len(instances.classes))), []
-    for index, plane in enumerate(instances.ids):
-        changes = np.ones(plane.shape, bool)  # summed by runs of one id along a row, which are far fewer than pixels
-        changes[:, 1:] = plane[:, 1:] != plane[:, :-1]
-        starts = np.flatnonzero(changes)
-        (y, x), run = np.divmod(starts, plane.shape[1]), np.diff(starts, append=plane.size)
-        ids = plane[y, x].astype(np.intp)
-        each = run * (ids > 0) * np.array([np.ones(len(run)), x + (run - 1) / 2, y])
-        counts, xs, ys = (np.bincount(ids, weights, sums.shape[1]) for weights in each)
-        sums += counts, xs, ys, index * counts
-        if image.is_volume:
-            ends += [np.c_[ids, column, y, np.full(len(y), index)][ids > 0] for column in (x, x + run - 1)]
-    tables = instances.classes, instances.confidence, instances.parents, instances.open_ended
-    rows = list(rows_from_sums(image, sums.T, labels, *tables))
-    if ends and image.spacing:
-        points = np.concatenate(ends)
-        points = points[points[:, 0].argsort()]
-        steps = np.diag(image.spacing) if image.affine is None else image.affine[:3, :3].T
-        for row, own in zip(rows, np.split(points[:, 1:], np.flatnonzero(np.diff(points[:, 0])) + 1), strict=False):
-            row["diameter_mm"] = None if row["volume_mm3"] is None else round(_diameter(own @ steps), 6)
-    return rows
+    """A row for each object that has a pixel. Class k is ``labels[k - 1]``."""
+    return list(ObjectTable(Measures.of(image, instances.ids, len(instances.classes)), instances, labels))
 
 
-def _diameter(points: np.ndarray) -> float:
-    """The greatest distance between two of some points in space."""
-    from scipy.spatial import ConvexHull, distance
+class ObjectTable:
+    """One image's rows, in which what is unknown is None. Of ``objects``, it reads all but the ids."""
 
-    if len(points) > 100:  # joggled, since the points may lie in one plane
-        points = points[ConvexHull(points, qhull_options="QJ").vertices]
-    return float(distance.pdist(points).max(initial=0))
+    def __init__(self, measures: Measures, objects: Instances, labels: Sequence[str]) -> None:
+        self.measures, self.objects, self.image = measures, objects, measures.image
+        self._names, self._pixels = np.array(["", *labels], object), measures.pixels
+        count = len(self._pixels)
+        self._parents = np.zeros(count, int) if objects.parents is None else objects.parents
+        self._children = np.bincount(self._parents[self._pixels > 0], minlength=count)
+        self._whole = _whole_pixels(self._pixels, self._parents)
+        if objects.covered is not None:
+            self._whole += np.bincount(objects.covered[:, 0], minlength=count)
+        self._unit, self._scale = ("mm" if measures.is_spaced else "px"), 1
+        if measures.is_spaced and np.linalg.norm(measures.steps[0]) < MICROSCOPIC:
+            self._unit, self._scale = "um", 1000
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        present = np.flatnonzero(self._pixels)
+        for first in range(0, len(present), _BATCH):
+            columns = dict.fromkeys(OBJECT_COLUMNS) | self._columns(present[first : first + _BATCH])
+            count = len(present[first : first + _BATCH])
+            cells = [[None] * count if values is None else _cells(values) for values in columns.values()]
+            yield from (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
+
+    def columns(self) -> list[str]:
+        """Those that apply to this image, even if it has no objects."""
+        return list(self._columns(np.zeros(0, int)))
+
+    def _columns(self, numbers: np.ndarray) -> Columns:
+        measures, pixels, parents = self.measures, self._pixels[numbers], self._parents[numbers]
+        x, y, index = (measures.moments[numbers, 0, 1:] / pixels[:, None]).round(2).T
+        common = {
+            "image": np.full(len(numbers), self.image.stem, object),
+            "id": numbers,
+            "class": self._names[self.objects.classes[numbers]],
+            **{"x": x, "y": y, "slice": index, "pixels": pixels},
+            "confidence": self.objects.confidence[numbers].astype(float).round(4),
+            "parent": np.where(parents > 0, parents.astype(object), None),
+            "whole_pixels": self._whole[numbers],
+            "children": self._children[numbers],
+            "on_edge": measures.on_edge[numbers].astype(int),
+        }
+        shape = self._in_volume(numbers) if self.image.is_volume else self._in_plane(numbers)
+        return common | {name: _rounded(values) for name, values in shape.items()} | self._intensities(numbers)
+
+    def _sizes(self, numbers: np.ndarray) -> np.ndarray:
+        return self._pixels[numbers] * abs(np.linalg.det(self.measures.steps))
+
+    def _in_plane(self, numbers: np.ndarray) -> Columns:
+        measures, unit, scale = self.measures, self._unit, self._scale
+        area, perimeter = self._sizes(numbers), measures.perimeter[numbers]
+        minor, major = measures.variances(numbers).T
+        areas = {"area_mm2": area, f"area_{unit}2": area * scale**2} if measures.is_spaced else {}
+        return areas | {
+            f"perimeter_{unit}": perimeter * scale,
+            f"major_axis_{unit}": 4 * np.sqrt(major) * scale,
+            f"minor_axis_{unit}": 4 * np.sqrt(minor) * scale,
+            "eccentricity": np.sqrt(1 - np.divide(minor, major, out=np.ones_like(major), where=major > 0)).round(6),
+            "solidity": self._pixels[numbers] / measures.convex_pixels(numbers),
+            "circularity": 4 * np.pi * area / np.where(perimeter > 0, perimeter, np.nan) ** 2,
+        }
+
+    def _in_volume(self, numbers: np.ndarray) -> Columns:
+        """None of this is known of an object that may go on past its last slice."""
+        measures, unit, scale, columns = self.measures, self._unit, self._scale, {}
+        if measures.is_spaced:
+            volume, diameter = self._sizes(numbers), measures.diameters(numbers)
+            columns = {"volume_mm3": volume, "diameter_mm": diameter, f"diameter_{unit}": diameter * scale}
+            columns |= {"volume_um3": volume * 1e9} if unit == "um" else {"volume_ml": volume / 1000}
+        minor, _, major = np.sqrt(20 * measures.variances(numbers).T) * scale
+        columns |= {f"major_axis_{unit}": major, f"minor_axis_{unit}": minor}
+        is_open = False if self.objects.open_ended is None else self.objects.open_ended[numbers]
+        return {name: np.where(is_open, np.nan, values) for name, values in columns.items()}
+
+    def _intensities(self, numbers: np.ndarray) -> Columns:
+        measures, pixels = self.measures, self._pixels[numbers, None]
+        mean = measures.total[numbers] / pixels
+        deviation = np.sqrt((measures.squares[numbers] / pixels - mean**2).clip(0))
+        figures = {"mean": _rounded(mean), "std": _rounded(deviation)}
+        for name, values in ("min", measures.lowest), ("max", measures.highest), ("sum", measures.total):
+            own = values[numbers]
+            figures[name] = _rounded(own) if self.image.dtype.kind == "f" else own.astype(np.int64)
+        return {
+            f"intensity_{name}_{channel}": values[:, index]
+            for index, channel in enumerate(channel_names(self.image))
+            for name, values in figures.items()
+        }
 
 
-def rows_from_sums(
-    image: Image,
-    sums: np.ndarray,
-    labels: Sequence[str],
-    classes: np.ndarray,
-    confidence: np.ndarray,
-    parents: np.ndarray | None = None,
-    open_ended: np.ndarray | None = None,
-) -> Iterator[dict[str, Any]]:
-    """``object_rows``, from the sums of 1, x, y and the slice over each id's pixels. What is unknown is None."""
-    parents = np.zeros(len(sums), int) if parents is None else parents
-    whole, pixel_size = _whole_pixels(sums[:, 0], parents), _pixel_size(image)
-    for number in np.flatnonzero(sums[:, 0]).tolist():
-        pixels, *moments = sums[number].tolist()
-        x, y, index = (round(moment / pixels, 2) for moment in moments)
-        is_known = math.isfinite(pixel_size) and (open_ended is None or not open_ended[number])
-        size = float(f"{pixels * pixel_size:.7g}") if is_known else None
-        area, volume = (None, size) if image.is_volume else (size, None)
-        values = (
-            *(image.stem, number, labels[classes[number] - 1], x, y, index, int(pixels), area, volume),
-            *(round(float(confidence[number]), 4), int(parents[number]) or None, int(whole[number]), None),
-        )
-        yield dict(zip(OBJECT_COLUMNS, values, strict=True))
+def channel_names(image: Image) -> list[str]:
+    """The file's names if they tell the channels apart, and else numbers from 1."""
+    names = list(image.channel_names or (("red", "green", "blue") if image.is_colour else ()))
+    return names if len(set(filter(None, names))) == image.channels else [str(n + 1) for n in range(image.channels)]
 
 
 def _whole_pixels(pixels: np.ndarray, parents: np.ndarray) -> np.ndarray:
@@ -102,14 +132,14 @@ def _whole_pixels(pixels: np.ndarray, parents: np.ndarray) -> np.ndarray:
     return whole
 
 
-def _pixel_size(image: Image) -> float:
-    """In mm², or for a volume in mm³; nan if unknown. A tilted gantry shears a voxel, which its edges do not show."""
-    size = math.prod(image.spacing[: 3 if image.is_volume else 2]) if image.spacing else math.nan
-    if image.is_volume and image.affine is not None and math.isfinite(size):
-        return abs(float(np.linalg.det(image.affine[:3, :3])))
-    return size
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """To seven digits, or to a whole number if that has more."""
+    magnitude = np.floor(np.log10(np.abs(values), out=np.zeros_like(values), where=values != 0))
+    scale = 10 ** np.clip(6 - magnitude, 0, 22)
+    return np.rint(values * scale) / scale
 
 
-def write_objects(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write ``objects.csv``."""
-    write_csv(path, OBJECT_COLUMNS, rows)
+def _cells(values: np.ndarray) -> list[Any]:
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        values = np.where(np.isnan(values), None, values.astype(object))
+    return values.tolist()

@@ -27,7 +27,7 @@ class TiledArray:
         self.file, self.spans, self.dtype = file, (rows, columns), dtype
         self.shape = rows[-1].stop, columns[-1].stop
         self._stored: dict[Area, tuple[int, int]] = {}
-        self._tile = lru_cache(4)(self._load)
+        self._tile = lru_cache(9)(self._load)
 
     def areas(self) -> list[Area]:
         """Of the tiles that hold anything, in the order of writing."""

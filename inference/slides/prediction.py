@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from threading import Lock
 
 import cv2
@@ -10,8 +11,9 @@ import numpy as np
 from boxnet.imaging import Image
 from boxnet.imaging.grid import Area, grown, in_blocks, nearest, resample, within
 from boxnet.inference.model import Model
+from boxnet.inference.slides.journal import Journal
 from boxnet.inference.slides.stitching import Stitcher
-from boxnet.inference.slides.tiles import Tiling
+from boxnet.inference.slides.tiles import Tile, Tiling
 from boxnet.outputs.results import Results
 from boxnet.outputs.slide import scratch, write_slide
 from boxnet.outputs.tiled_array import TiledArray
@@ -23,20 +25,33 @@ _ONE_SLIDE = Lock()
 
 
 def predict_slide(results: Results, image: Image, model: Model, made_from: Mapping[str, str]) -> None:
-    """As ``results.write(image, model.segment(image), made_from)``, but only a few tiles are ever in memory."""
+    """As ``results.write(image, model.segment(image), made_from)``, but only a few tiles are ever in memory.
+
+    If it is killed, the next call goes on from the last finished tile.
+    """
     # A CPU spends its cores, and its memory, on one tile. A GPU needs threads to feed it, which one slide may take.
     threaded = model.device.type != "cpu"
     with _ONE_SLIDE if threaded else nullcontext(), scratch(results) as file:
         tiling = Tiling(model, image)
         stitcher, positions, (rows, columns) = Stitcher(tiling.rim), tiling.positions(), tiling.spans
         regions, odds = TiledArray(file, rows, columns, np.int32), TiledArray(file, rows, columns, np.float32)
-        tiles = in_threads(tiling.tile, positions) if threaded else map(tiling.tile, positions)
-        for tile in track(tiles, image.stem, len(positions)):
+
+        def take(tile: Tile) -> None:
             regions.write(tile.area, stitcher.add(tile))
-            odds.write(tile.area, _edges_only(tile.odds)[within(tile.area, tile.seen)])
+            odds.write(tile.area, tile.odds[within(tile.area, tile.seen)])
+
+        journal, done = Journal(results.folder, image.stem, made_from), 0
+        for tile in track(journal.replay(), f"{image.stem}: resuming"):
+            take(tile)
+            done += 1
+        tiles = in_threads(tiling.tile, positions[done:]) if threaded else map(tiling.tile, positions[done:])
+        for tile in track(tiles, image.stem, len(positions), done):
+            journal.add(tile := replace(tile, odds=_edges_only(tile.odds)))
+            take(tile)
         ids, classes, confidence = stitcher.objects()
         drawing = _Drawing(image, regions, odds, ids, stitcher.filled(ids) if model.plan.fill_holes else ids)
-        write_slide(results, image, drawing.draw, classes, confidence, made_from)
+        write_slide(results, image, drawing.draw, classes, confidence, made_from, parents=stitcher.parents(ids))
+        journal.path.unlink()
 
 
 def _edges_only(odds: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Tallies to figures: pooled, with bootstrap intervals, and compared in pairs."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +13,7 @@ from boxnet.scripts.evaluation.overlap import Tally
 RESAMPLES = 2000
 COUNTS = ("true_objects", "predicted_objects", "found", "missed", "false_detections", "wrong_class")
 type Figures = dict[str, float]  # nan where undefined
+type Patients = Iterable[Sequence[str]]  # the stems of each
 type Formula = Callable[[Mapping[str, float]], Figures]
 
 
@@ -37,6 +38,14 @@ def total(tallies: Iterable[Mapping[str, float]]) -> Any:
     for tally in tallies:
         counts.update(tally)
     return counts
+
+
+def added(parts: Iterable[Scores]) -> Scores:
+    """The scores of several windows, or of several images, as one."""
+    each = list(parts)
+    labels = sorted({label for part in each for label in part.classes})
+    classes = {label: dict(total(part.classes.get(label, {}) for part in each)) for label in labels}
+    return Scores(dict(total(part.tally for part in each)), classes, [entry for part in each for entry in part.review])
 
 
 def ratio(part: float, whole: float, otherwise: float = math.nan) -> float:
@@ -100,6 +109,28 @@ def pool(scores: Mapping[str, Scores], formula: Formula) -> dict[str, Any]:
             for stem, image in scores.items()
         },
     }
+
+
+def by_patient(
+    pool: Callable[[Mapping[str, Scores]], dict[str, Any]], scores: Mapping[str, Scores], patients: Patients
+) -> dict[str, Any]:
+    """``pool(scores)``, with intervals from resamples of whole patients, whose images are alike."""
+    joined = patient_scores(scores, patients)
+    result = pool(scores) | {"patients": len(joined)}
+    if len(joined) < len(scores):
+        wider = pool(joined)
+        result["intervals"] = wider["intervals"]
+        for label, own in result["per_class"].items():
+            own["intervals"] = wider["per_class"][label]["intervals"]
+    return result
+
+
+def patient_scores(scores: Mapping[str, Scores], patients: Patients) -> dict[str, Scores]:
+    """The sum of each patient's scores, under the first of that patient's stems. Unlisted images stand alone."""
+    firsts, own = {stem: stems[0] for stems in patients for stem in stems}, defaultdict(list)
+    for stem, image in scores.items():
+        own[firsts.get(stem, stem)].append(image)
+    return {stem: added(images) for stem, images in own.items()}
 
 
 def compare_pairs(first: Sequence[Tally], second: Sequence[Tally], formula: Formula) -> dict[str, Any]:

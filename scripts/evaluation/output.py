@@ -11,11 +11,11 @@ from boxnet.datasets.cases import file_digest
 from boxnet.errors import BoxNetError
 from boxnet.files import write_json
 from boxnet.folder import check_folder, digest
-from boxnet.imaging import Image
-from boxnet.imaging.image import MAX_PIXELS
+from boxnet.imaging import Instances
 from boxnet.ledger import Ledger, relative, staging
-from boxnet.outputs.tables import write_csv
+from boxnet.outputs.csv_file import write_csv
 from boxnet.scripts.evaluation.folders import MaskFolder
+from boxnet.scripts.evaluation.slide_masks import SlideMask
 from boxnet.scripts.evaluation.table import NAMES, number, span, tables, title
 from boxnet.scripts.evaluation.truth import ClicksTruth, MaskTruth
 from boxnet.scripts.report import Figure, Fix, Report, Strip, Table, draw_fix, make_strip, write_report
@@ -143,23 +143,21 @@ def _fixes(result: Mapping[str, Any], truth: ClicksTruth, predicted: MaskFolder)
     for entry in result["review"]:
         image, annotation, made = truth.read(predicted, entry["image"])
         if image and made:
-            yield draw_fix(entry, image, annotation, made.ids, blank=entry["image"] not in truth.images)
+            mask = made.window if isinstance(made, SlideMask) else made.ids
+            yield draw_fix(entry, image, annotation, mask, blank=entry["image"] not in truth.images)
 
 
 def _worst(result: Mapping[str, Any], truth: MaskTruth | ClicksTruth, predicted: MaskFolder) -> Iterator[Strip]:
     for stem, caption in worst_images(result).items():
+        if truth.is_tiled(predicted, stem):
+            continue
         if isinstance(truth, MaskTruth):
             true, made = (one.ids for one in truth.read(predicted, stem))
             index = int(np.count_nonzero((true > 0) != (made > 0), axis=(1, 2)).argmax())
-            strip = make_strip(_shown(truth.image(stem)), None, {"Truth": true, "Prediction": made}, index)
+            strip = make_strip(truth.image(stem), None, {"Truth": true, "Prediction": made}, index)
         else:
             _, annotation, objects = truth.read(predicted, stem)
-            if objects is None:
+            if not isinstance(objects, Instances):
                 continue
-            strip = make_strip(_shown(truth.image(stem)), annotation, {"Prediction": objects.ids})
+            strip = make_strip(truth.image(stem), annotation, {"Prediction": objects.ids})
         yield replace(strip, title=stem, caption="; ".join(filter(None, (caption, strip.caption))))
-
-
-def _shown(image: Image | None) -> Image | None:
-    """A slide may be too large to draw whole, though its mask is not too large to score."""
-    return image if image and image.width * image.height <= MAX_PIXELS else None

@@ -7,6 +7,22 @@ import numpy as np
 type Tally = dict[str, float]  # counts that add up over images
 
 
+def runs(truth: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The two ids and the length of each run of pixels in which neither changes. Runs are far fewer than pixels."""
+    t, p = truth.ravel(), predicted.ravel()
+    starts = np.flatnonzero(np.r_[True, (t[1:] != t[:-1]) | (p[1:] != p[:-1])])
+    return t[starts], p[starts], np.diff(starts, append=t.size)
+
+
+def outside_void(ids: np.ndarray, void: np.ndarray, truth: np.ndarray, lengths: np.ndarray | None = None) -> np.ndarray:
+    """Predicted ids of pixels or runs, less the void, and less objects that lie mostly there and touch no truth."""
+
+    def pixels(where: np.ndarray) -> np.ndarray:
+        return np.bincount(ids[where], None if lengths is None else lengths[where], ids.max() + 1)
+
+    return np.where(void | ((pixels(void) > pixels(~void)) & (pixels(truth > 0) == 0))[ids], 0, ids)
+
+
 @dataclass(frozen=True, eq=False)
 class Overlap:
     """A sparse table of shared pixels. Objects are numbered from 0, in the order of their ids.
@@ -30,10 +46,12 @@ class Overlap:
         """The table of two arrays of ids, with 0 for background."""
         if truth.shape != predicted.shape:
             raise ValueError(f"shapes differ: {truth.shape} and {predicted.shape}")
-        t, p = truth.ravel(), predicted.ravel()
-        starts = np.flatnonzero(np.r_[True, (t[1:] != t[:-1]) | (p[1:] != p[:-1])])  # runs are far fewer than pixels
-        lengths = np.diff(starts, append=t.size)
-        rows, columns = (np.unique(np.pad(ids[starts], (0, 1)), return_inverse=True)[1][:-1] for ids in (t, p))
+        return cls.of_runs(*runs(truth, predicted))
+
+    @classmethod
+    def of_runs(cls, truth: np.ndarray, predicted: np.ndarray, lengths: np.ndarray) -> Overlap:
+        """The table of stretches of pixels, each with one true id, one predicted id and its length."""
+        rows, columns = (np.unique(np.pad(ids, (0, 1)), return_inverse=True)[1][:-1] for ids in (truth, predicted))
         both, width = (rows > 0) & (columns > 0), columns.max() + 1
         pairs, pair = np.unique(rows[both] * width + columns[both], return_inverse=True)
         areas = np.bincount(rows, lengths)[1:], np.bincount(columns, lengths)[1:]

@@ -2,15 +2,17 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from boxnet.datasets.split import named_patient
 from boxnet.errors import BoxNetError
 from boxnet.imaging import MaskKind, find_images
 from boxnet.imaging.notices import some
 from boxnet.progress import track
-from boxnet.scripts.evaluation.figures import Scores, compare_pairs
+from boxnet.scripts.evaluation.figures import Scores, by_patient, compare_pairs, patient_scores
 from boxnet.scripts.evaluation.folders import MaskFolder
 from boxnet.scripts.evaluation.truth import ClicksTruth, MaskTruth, holds_clicks
 
@@ -26,6 +28,7 @@ def evaluate(
     out: Path | None = None,
     tolerance: float | None = None,
     split: bool = False,
+    patient: str | None = None,
 ) -> dict[str, Any]:
     """Score predictions against true masks or against clicks. docs/evaluation.md describes the result.
 
@@ -39,6 +42,7 @@ def evaluate(
         out: a folder for ``evaluation.json``, two CSV tables and ``report.html``.
         tolerance: of surface Dice, in the result's unit. By default, one pixel.
         split: whether a true mask with a lone id is split into connected objects even among masks with several ids.
+        patient: a regular expression that finds the patient in a stem. Intervals then resample whole patients.
 
     >>> evaluate(Path("predicted"), Path("test/masks"))["object_dice"]  # doctest: +SKIP
     """
@@ -53,23 +57,26 @@ def evaluate(
 
         check_output(Path(out), Path(predicted), Path(truth))
     pictures = find_images(images) if images else {}
+    first = MaskFolder(Path(predicted), mask_kind, images=pictures)
     reference: MaskTruth | ClicksTruth
     if holds_clicks(Path(truth)):
-        reference = ClicksTruth(Path(truth), pictures, spacing)
+        reference = ClicksTruth(Path(truth), pictures, spacing, first.files)
     else:
-        reference = MaskTruth(MaskFolder(Path(truth), mask_kind, split=split), pictures, spacing, tolerance)
-    first = MaskFolder(Path(predicted), mask_kind)
-    second = MaskFolder(Path(compare), mask_kind) if compare else None
+        masks = MaskFolder(Path(truth), mask_kind, split=split, images=pictures or first.files)
+        reference = MaskTruth(masks, pictures, spacing, tolerance)
+    second = MaskFolder(Path(compare), mask_kind, images=pictures) if compare else None
     predictions = [first, second] if second else [first]
     for folder in predictions:
         folder.name_after(reference.files)
     if isinstance(reference, MaskTruth):
         reference.measure(first)
 
+    patients = _patients(reference.files, patient)
     scores = _score(reference, first)
-    result = reference.pool(scores) | {"missing": _missing(reference, first)}
+    result = by_patient(reference.pool, scores, patients) | {"missing": _missing(reference, first)}
     if second:
-        tallies = [[image.tally for image in side.values()] for side in (scores, _score(reference, second))]
+        sides = (patient_scores(side, patients) for side in (scores, _score(reference, second)))
+        tallies = [[own.tally for own in side.values()] for side in sides]
         figures = compare_pairs(tallies[0], tallies[1], reference.formula)
         result["comparison"] = {"other": str(compare), "missing": _missing(reference, second), "figures": figures}
     result["mask_kind"] = " and ".join(sorted(reference.kinds)) or mask_kind or "ids"
@@ -81,8 +88,18 @@ def evaluate(
         from boxnet.scripts.evaluation.output import write_results
 
         given = {"predicted": predicted, "truth": truth, "compare": compare, "images": images, "spacing": spacing}
-        write_results(Path(out), result, reference, first, given | {"tolerance": tolerance, "split": split})
+        write_results(
+            Path(out), result, reference, first, given | {"tolerance": tolerance, "split": split, "patient": patient}
+        )
     return result
+
+
+def _patients(files: Mapping[str, Path], pattern: str | None) -> list[list[str]]:
+    """The stems of each patient; none without a pattern."""
+    stems = defaultdict(list)
+    for stem, path in files.items() if pattern else ():
+        stems[named_patient(stem, path, pattern)].append(stem)
+    return list(stems.values())
 
 
 def _score(truth: MaskTruth | ClicksTruth, predicted: MaskFolder) -> dict[str, Scores]:
@@ -102,5 +119,7 @@ def _notes(truth: MaskTruth | ClicksTruth, predictions: list[MaskFolder]) -> Ite
     if isinstance(truth, MaskTruth):
         if 0 < len(truth.unspaced) < len(truth.files):
             yield f"Distances are in pixels, since no spacing is known for {some(truth.unspaced)}."
+        if tiled := [stem for stem in truth.files if truth.is_tiled(predictions[0], stem)]:
+            yield f"Distances are not measured, since the masks of {some(tiled)} are scored in tiles."
         if unsplit := sorted(truth.folder.unsplit):
             yield f"The true pieces in {some(unsplit)} share one id, so count as one object; --split parts them."

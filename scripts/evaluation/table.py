@@ -59,6 +59,11 @@ def tables(result: Mapping[str, Any]) -> dict[str, Rows]:
         shown = [name for name in _PER_CLASS if name in result]
         rows = [[label, *(number(name, own[name]) for name in shown)] for label, own in result["per_class"].items()]
         found["By class"] = [["Class", *(title(name, result) for name in shown)], *rows]
+    if "folds" in result:
+        shown = [name for name in ("clicks_score", "detection_f1", "true_objects") if name in result]
+        folds = enumerate(result["folds"], 1)
+        rows = [[str(n), str(own["images"]), *(number(name, own[name]) for name in shown)] for n, own in folds]
+        found["By fold"] = [["Fold", "Images", *(title(name, result) for name in shown)], *rows]
     if "comparison" in result:
         rows = [["Figure", "This", "Other", "Difference", "95% interval", "p"]]
         for name in names:

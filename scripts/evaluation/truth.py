@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +12,13 @@ import numpy as np
 
 from boxnet.annotations import Annotation, class_order, find_clicks, read_clicks
 from boxnet.annotations.clicks import MAX_COORDINATE, label_key
+from boxnet.annotations.frames import clicks_by_frame
 from boxnet.annotations.sections import with_sections
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json
-from boxnet.imaging import Image, Instances, MaskKind, pair
+from boxnet.imaging import Image, Instances, MaskKind, check_grid, pair
 from boxnet.imaging.datalists import SECTIONS
-from boxnet.imaging.names import format_of, visible
+from boxnet.imaging.folders import holds_images
 from boxnet.imaging.pairing import images_among
 from boxnet.imaging.placement import Placement, has_default_affine, shape_of
 from boxnet.imaging.reader import given_spacing, open_header
@@ -25,6 +26,9 @@ from boxnet.scripts.evaluation.clicks import click_figures, pool_clicks, score_c
 from boxnet.scripts.evaluation.figures import Scores, pool
 from boxnet.scripts.evaluation.folders import MaskFolder
 from boxnet.scripts.evaluation.masks import mask_figures, score_masks
+from boxnet.scripts.evaluation.overlap import outside_void
+from boxnet.scripts.evaluation.slide_clicks import score_slide_clicks
+from boxnet.scripts.evaluation.slide_masks import SlideMask, is_too_large, score_slide
 
 
 class _Truth:
@@ -75,24 +79,33 @@ class MaskTruth(_Truth):
                 replace(made, ids=placement.apply(made.ids, shape)),
             )
             void = None if void is None else own.apply(void, shape)
-        return truth, made if void is None else replace(made, ids=_outside_void(made.ids, void, truth.ids))
+        return truth, made if void is None else replace(made, ids=outside_void(made.ids, void, truth.ids))
+
+    def is_tiled(self, predicted: MaskFolder, stem: str) -> bool:
+        """Whether the masks are too large for ``read``."""
+        return is_too_large(open_header(self.files[stem]))
 
     def score(self, predicted: MaskFolder, stem: str) -> Scores:
+        kind = self.folder.kind_of(stem)
+        by_class = self.folder.has_classes(kind) and (
+            stem not in predicted.files or predicted.has_classes(predicted.kind or kind)
+        )
+        labels = _class_names(self.folder.labels, predicted.labels)
+        if self.is_tiled(predicted, stem):
+            self.kinds.add(kind)
+            slide = SlideMask(predicted, stem, predicted.kind or kind) if stem in predicted.files else None
+            return score_slide(SlideMask(self.folder, stem, kind), slide, labels if by_class else None)
         truth, made = self.read(predicted, stem)
         axes = slice(None) if len(truth.ids) > 1 else 0
 
         def classes() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-            sides = list(zip((truth, made), _class_names(self.folder.labels, predicted.labels), strict=True))
-            names = [np.array([labels.get(k, str(k)) for k in one.classes.tolist()]) for one, labels in sides]
+            sides = list(zip((truth, made), labels, strict=True))
+            names = [np.array([known.get(k, str(k)) for k in one.classes.tolist()]) for one, known in sides]
             present = [own[np.unique(one.ids[one.ids > 0])] for own, (one, _) in zip(names, sides, strict=True)]
             for label in np.union1d(*present).tolist():
                 a, b = ((one.ids * (own == label)[one.ids])[axes] for own, (one, _) in zip(names, sides, strict=True))
                 yield label, a, b
 
-        kind = self.folder.kind_of(stem)
-        by_class = self.folder.has_classes(kind) and (
-            stem not in predicted.files or predicted.has_classes(predicted.kind or kind)
-        )
         return score_masks(
             truth.ids[axes],
             made.ids[axes],
@@ -128,33 +141,39 @@ class MaskTruth(_Truth):
             self._scales[stem] = scale[::-1] if all(map(math.isfinite, scale)) else None
 
 
-def _outside_void(ids: np.ndarray, void: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Predicted ids less their void pixels, and less objects that lie mostly there and touch no true one."""
-    areas = np.bincount(ids.ravel())
-    in_void, on_truth = (np.bincount(ids[where], minlength=len(areas)) for where in (void, truth > 0))
-    return np.where(void | ((2 * in_void > areas) & (on_truth == 0))[ids], 0, ids)
-
-
 class ClicksTruth(_Truth):
     """Clicks files."""
 
     formula = staticmethod(click_figures)
     pool = staticmethod(pool_clicks)
 
-    def __init__(self, path: Path, images: Mapping[str, Path], spacing: Sequence[float] | None) -> None:
-        super().__init__(find_clicks(path), images, spacing)
+    def __init__(
+        self, path: Path, images: Mapping[str, Path], spacing: Sequence[float] | None, stems: Collection[str]
+    ) -> None:
+        """``stems`` are those of the predictions, by which a file of several frames is split."""
+        super().__init__(clicks_by_frame(find_clicks(path), {*stems, *images}), images, spacing)
 
-    def read(self, predicted: MaskFolder, stem: str) -> tuple[Image | None, Annotation, Instances | None]:
+    def is_tiled(self, predicted: MaskFolder, stem: str) -> bool:
+        """Whether ``read`` gives a ``SlideMask``."""
+        return stem in predicted.files and is_too_large(open_header(predicted.files[stem]))
+
+    def read(self, predicted: MaskFolder, stem: str) -> tuple[Image | None, Annotation, Instances | SlideMask | None]:
         """The image (or else the predicted mask, for its header), its clicks, and the predicted objects."""
-        image, made = self.image(stem), None
+        image = self.image(stem)
+        made: Instances | SlideMask | None = None
         if stem in predicted.files:
             kind = predicted.kind or ("ids" if predicted.has_classes("ids") else predicted.kind_of(stem))
             self.kinds.add(kind)
-            mask, made = predicted.read(stem, kind, image)
-            image = image or open_header(mask.image.path, self.spacing)
+            if self.is_tiled(predicted, stem):
+                made = SlideMask(predicted, stem, kind)
+                check_grid(made.image, image or made.image)
+            else:
+                made = predicted.read(stem, kind, image)[1]
+            image = image or open_header(predicted.files[stem], self.spacing)
         path = self.files[stem]
         annotation = read_clicks(path, image.size, image.depth) if image else read_clicks(path)
-        return image, with_sections(annotation, image.depth if image else MAX_COORDINATE), made
+        depth, spacing = (image.depth, image.spacing) if image else (MAX_COORDINATE, None)
+        return image, with_sections(annotation, depth, spacing), made
 
     def score(self, predicted: MaskFolder, stem: str) -> Scores:
         image, annotation, made = self.read(predicted, stem)
@@ -162,9 +181,13 @@ class ClicksTruth(_Truth):
         labels = []
         if some is not None and predicted.has_classes(predicted.kind_of(some)):
             names = predicted.labels or self._labels
-            names = {k: str(k) for k in (made.classes.tolist() if made else ())} | names
+            names = {k: str(k) for k in (made.classes.tolist() if isinstance(made, Instances) else ())} | names
             labels = [names.get(k, "") for k in range(1, max(names, default=0) + 1)]
-        return score_clicks(image, annotation, made, labels) if image and made else score_missing(annotation, labels)
+        if not (image and made):
+            return score_missing(annotation, labels)
+        if isinstance(made, SlideMask):
+            return score_slide_clicks(image, annotation, made, labels)
+        return score_clicks(image, annotation, made, labels)
 
     @cached_property
     def _labels(self) -> dict[int, str]:
@@ -194,6 +217,6 @@ def holds_clicks(path: Path) -> bool:
         content = read_json(path)
         return isinstance(content, dict) and not content.keys() & set(SECTIONS)
     files = find_clicks(path).values()
-    if files and (path.is_file() or not any(map(format_of, visible(path)))):
+    if files and (path.is_file() or not holds_images(path)):
         return True
     return any(isinstance(content := read_json(file), dict) and "objects" in content for file in files)

@@ -27,6 +27,15 @@ class Table:
     rows: Sequence[Sequence[Any]]
 
 
+@dataclass(frozen=True)
+class Histogram:
+    """Bars from left to right, each with its name and its count."""
+
+    title: str
+    unit: str
+    bars: Sequence[tuple[str, int]]
+
+
 @dataclass(frozen=True, eq=False)
 class Strip:
     """One picture, shown with its clicks and then with each stage. ``make_strip`` builds one from an image.
@@ -59,7 +68,7 @@ class Fix:
 class Report:
     """The whole page. An empty section is left out.
 
-    Only the first few of ``strips``, ``fixes`` and ``worst`` are read, so a generator saves drawing the rest.
+    Only the first few of ``fixes`` and of each kind of strip are read, so a generator saves drawing the rest.
 
     Attributes:
         notes: warnings, shown under the figures.
@@ -67,6 +76,8 @@ class Report:
         fixes: most urgent first.
         review: the whole list. What ``fixes`` does not show is listed without pictures.
         worst: worst first.
+        doubtful: the predictions to look at first.
+        overlays: other predictions.
         settings: nested mappings are shown with dotted names.
         versions: added to those of BoxNet, Python and the main libraries.
     """
@@ -85,3 +96,6 @@ class Report:
     versions: Mapping[str, str] = field(default_factory=dict)
     seed: int | None = None
     fingerprint: str = ""
+    doubtful: Iterable[Strip] = ()
+    overlays: Iterable[Strip] = ()
+    histograms: Sequence[Histogram] = ()

@@ -21,7 +21,7 @@ from boxnet.scripts.report import curves
 from boxnet.scripts.report.content import Report, Strip
 from boxnet.scripts.report.pictures import panels
 
-MAX_STRIPS = 6  # of the stages, and again of the worst images
+MAX_STRIPS = 6  # in each section
 MAX_PANELS = 6
 MAX_FIXES = 60
 MAX_LISTED = 1000
@@ -51,6 +51,8 @@ def write_report(path: Path, report: Report) -> None:
         plots={name: plot for name, curve in islice(report.curves.items(), 12) if (plot := curves.plot(curve))},
         strips=_strips(report.strips, zoom=True),
         worst=_strips(report.worst, zoom=False),
+        doubtful=_strips(report.doubtful, zoom=False),
+        overlays=_strips(report.overlays, zoom=False),
         fixes=[(fix, _embedded(fix.picture, FIX_BYTES)) for fix in islice(report.fixes, MAX_FIXES)],
         settings=list(islice(_flattened(report.settings), 3 * MAX_ROWS)),
         versions=[*((key, value) for key, value in run.items() if value is not None), *_versions(report).items()],

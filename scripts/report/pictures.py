@@ -19,6 +19,7 @@ _CLICKS, _CHOSEN, _MASK = (255, 221, 0), (255, 64, 96), (0, 229, 255)
 _PALETTE = np.array(
     [_MASK, (118, 255, 3), (255, 145, 0), (68, 138, 255), (255, 238, 88), (29, 233, 182), (255, 82, 82)], np.uint8
 )
+_MUTED = 0.25 * np.eye(3) + 0.65 / 3  # colours under masks
 type ReadIds = Callable[[int, int, int, int], np.ndarray]
 
 
@@ -78,7 +79,7 @@ def draw_fix(
     shapes = annotation.objects_on(index)
     chosen = shapes.pop(entry["object"], None)
     reach = max(entry["size"], 20, 1.3 * np.abs(chosen.points - centre).max() if chosen else 0)
-    left, top, width, height = _window(centre, 2 * reach, image.size)
+    left, top, width, height = window_round(centre, 2 * reach, image.size)
     size = _fitted(width, height, FIX_SIDE)
     pixels = _blank(*size) if blank else display(image.read_window(left, top, width, height, index=index, size=size))
     canvas = _Canvas(_brightened(pixels), (left, top, width, height), size)
@@ -101,11 +102,11 @@ def panels(strip: Strip, *, zoom: bool) -> Iterable[tuple[str, np.ndarray]]:
         centres = np.array([shape.tilted_box.centre for shape in strip.shapes]) - strip.origin
         centre = centres[np.linalg.norm(centres - np.median(centres, 0), axis=1).argmin()]
         side = OBJECTS_ACROSS * float(np.median([shape.tilted_box.diameter for shape in strip.shapes]))
-        left, top, width, height = _window(centre, max(side, 64), (width, height))
+        left, top, width, height = window_round(centre, max(side, 64), (width, height))
     window = np.s_[top : top + height, left : left + width]
     place, size = (left + strip.origin[0], top + strip.origin[1], width, height), _fitted(width, height, PANEL_SIDE)
     first = _Canvas(_brightened(strip.picture[window]), place, size)
-    plain = (0.25 * first.pixels + 0.65 * first.pixels.mean(2, keepdims=True)).astype(np.uint8)  # muted, under masks
+    plain = cv2.transform(first.pixels, _MUTED)
     if strip.shapes or np.ptp(plain):
         first.draw(strip.shapes, _CLICKS)
         yield "Clicks" if strip.shapes else "Image", first.pixels
@@ -121,11 +122,12 @@ def _blank(width: int, height: int) -> np.ndarray:
 
 def _brightened(picture: np.ndarray) -> np.ndarray:
     """Dim pictures, as fluorescence often gives, made up to four times as bright."""
-    low, high = float(picture.min()), float(np.percentile(picture[::2, ::2], 99.5))
+    step = max(picture.shape) // 128 + 1
+    low, high = float(picture.min()), float(np.percentile(picture[::step, ::step], 99.5))
     return cv2.convertScaleAbs(picture, alpha=np.clip(200 / max(high, 1), 1, 4)) if high > low else picture
 
 
-def _window(centre: np.ndarray, side: float, size: tuple[int, int]) -> tuple[int, int, int, int]:
+def window_round(centre: np.ndarray, side: float, size: tuple[int, int]) -> tuple[int, int, int, int]:
     """The (left, top, width, height) of a square round ``centre``, moved and cut to lie in an image."""
     extent = np.minimum(round(side), size)
     left, top = np.clip(np.round(centre - (extent - 1) / 2), 0, size - extent).astype(int).tolist()
@@ -151,13 +153,14 @@ class _Canvas:
         """Tint and edge each object, and hatch what is unknown."""
         height, width = self.pixels.shape[:2]
         rows, columns = (((np.arange(n) + 0.5) * ids.shape[a] / n).astype(int) for a, n in enumerate((height, width)))
-        ids = ids[np.ix_(rows, columns)].astype(np.int64)
-        around = np.pad(ids, 1, mode="edge")
-        edge = np.any([around[y : y + height, x : x + width] != ids for y, x in np.ndindex(3, 3)], 0)
-        colours = np.where((ids < 0)[..., None], 190, palette[(ids - 1) % len(palette)])
-        hatched = np.add.outer(np.arange(height), np.arange(width)) % 7 < 2
-        alpha = np.select([(ids > 0) & edge, ids > 0, (ids < 0) & hatched], [1, opacity, 0.7])[..., None]
-        self.pixels = (self.pixels * (1 - alpha) + colours * alpha).round().astype(np.uint8)
+        ids, square = ids[rows].take(columns, 1).astype(np.int32), np.ones((3, 3), np.uint8)
+        edge = cv2.morphologyEx(ids.astype(np.float64), cv2.MORPH_GRADIENT, square) > 0
+        alpha = (ids > 0) * np.where(edge, np.float32(1), np.float32(opacity))
+        colours = palette.take((ids - 1) % len(palette), 0)
+        if (unknown := ids < 0).any():
+            alpha[unknown & (np.add.outer(np.arange(height), np.arange(width)) % 7 < 2)] = 0.7
+            colours[unknown] = 190
+        self.pixels = cv2.blendLinear(self.pixels, colours, 1 - alpha, alpha)
 
     def draw(self, shapes: Iterable[Shape], colour: tuple[int, int, int], weight: int = 1) -> None:
         """Draw each shape's box or polygon, and its clicks."""

@@ -23,8 +23,9 @@ from boxnet.ledger import Ledger, staging
 from boxnet.outputs.results import Results
 from boxnet.progress import say, track
 from boxnet.scripts.evaluation import Scores, pool_clicks, score_clicks
-from boxnet.scripts.evaluation.figures import total
+from boxnet.scripts.evaluation.figures import added, by_patient
 from boxnet.scripts.evaluation.output import headline, report_tables, worst_images
+from boxnet.scripts.folds import cross_validated, keep_scores
 from boxnet.scripts.report import Figure, Fix, Report, Strip, draw_fix, write_report
 from boxnet.scripts.report.pictures import strip_across
 from boxnet.training import Pixels, RunFolder
@@ -67,30 +68,43 @@ def summarise(folder: RunFolder, pixels: Pixels, device: Any = "auto", *, with_m
     with staging(folder.path) as staged:
         write_json(staged / "review.json", review)
         if model:
-            report = _with_held_out(report, study, model, strip, staged)
+            report = _with_held_out(report, folder, model, strip, staged)
         write_report(staged / "report.html", report)
         Ledger(folder.path, ".ledger/report.json").commit(staged, outdated=["evaluation.json"])
     for line in results.failures(case.stem for case in study.cases):
         say(line)
 
 
-def _with_held_out(report: Report, study: Study, model: Model, strip: Callable[[Case], Strip], staged: Path) -> Report:
-    cases = {case.stem: case for case in study.cases if case.stem in study.held_out}
-    if not cases:
+def _with_held_out(
+    report: Report, folder: RunFolder, model: Model, strip: Callable[[Case], Strip], staged: Path
+) -> Report:
+    study = folder.study
+    if cases := {case.stem: case for case in study.cases if case.stem in study.held_out}:
+        scores = {stem: _score(study, case, model) for stem, case in track(cases.items(), "Measuring")}
+        keep_scores(folder, scores)
+        result = by_patient(pool_clicks, scores, study.patients)
+        where = f"On {len(cases)} held-out images"
+        how = f"The model is measured on the {len(cases)} that it did not train on."
+    elif result := cross_validated(folder) or {}:
+        where = f"Cross-validated in {len(result['folds'])} folds of {result['patients']} patients"
+        how = f"{where}: each image is scored by a model that saw none of its patient's. This model learnt from all."
+    else:
         return replace(report, notes=["No image was held out, so the model has not been measured."])
-    result = pool_clicks({stem: _score(study, case, model) for stem, case in track(cases.items(), "Measuring")})
     write_json(staged / "evaluation.json", result)
     if result["clicks_score"] is None:
         say(note := "The held-out images hold no object that a person marked, so the model has not been measured.")
         return replace(report, notes=[note])
     figures = headline(result)
-    say(f"On {len(cases)} held-out images: " + ", ".join(f"{each.name.lower()} {each.value}" for each in figures) + ".")
+    texts = (f"{each.name.lower()} {each.value}" + f" ({each.note})" * bool(each.note) for each in figures)
+    say(f"{where}: {', '.join(texts)}.")
     return replace(
         report,
-        summary=f"{report.summary} The model is measured on the {len(cases)} that it did not train on.",
+        summary=f"{report.summary} {how}",
         figures=[*figures, *report.figures],
         tables=report_tables(result),
-        worst=(replace(strip(cases[stem]), caption=text) for stem, text in worst_images(result).items()),
+        worst=(
+            replace(strip(cases[stem]), caption=text) for stem, text in worst_images(result).items() if stem in cases
+        ),
     )
 
 
@@ -99,12 +113,9 @@ def _score(study: Study, case: Case, model: Model) -> Scores:
     if not image.is_slide:
         return score_clicks(image, case.annotation, model.segment(image), model.labels)
     places = [study.planes[number][1].window.place for number in study.numbers[case.stem]]
-    each = [
+    return added(
         score_clicks(image, case.annotation, model.segment_window(image, *at), model.labels, at[:2]) for at in places
-    ]
-    labels = {label for scores in each for label in scores.classes}
-    classes = {label: total(scores.classes.get(label, {}) for scores in each) for label in labels}
-    return Scores(total(scores.tally for scores in each), classes)
+    )
 
 
 def _settings(stamp: dict[str, Any]) -> dict[str, Any]:
@@ -122,7 +133,7 @@ def _strip(folder: RunFolder, pixels: Pixels, rough: Refiner, model: Model | Non
     stages = {"Box labels": np.where(weight > 0, label, -1)}
     if rough.evidence:
         stages["Rough mask"] = np.max(
-            [(seen.object > 0) * n for n, seen in enumerate(rough.predictions(view, shown), 1) if seen], 0
+            [(seen.object > 0) * n for n, seen in enumerate(rough.predictions(view, shown, window), 1) if seen], 0
         )
     refined = {n: found[position].moved(window.inward) for n, position in enumerate(plane.positions)}
     stages["Refined mask"] = _painted(study, annotation, refined, label.shape)

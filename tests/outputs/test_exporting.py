@@ -16,7 +16,8 @@ from boxnet.annotations.contours import trace
 from boxnet.annotations.formats.outline import Outline
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Instances, open_image
-from boxnet.outputs.exporting import check_export, export_image, export_outlines, export_path, finish_export
+from boxnet.outputs.exporting import check_export, export_image, export_path, export_segmentation, finish_export
+from boxnet.outputs.segmentation import Segmentation
 from boxnet.scripts.importing import import_annotations
 
 LABELS = ["duct", "épi/thélium"]
@@ -100,9 +101,10 @@ def test_coco_merges_images_from_threads_and_from_an_earlier_run(tmp_path):
     assert content["annotations"][2]["bbox"] == [4, 3, 11, 6]
 
 
-@pytest.mark.parametrize("format", ["geojson", "coco", "imagej"])
+@pytest.mark.parametrize("format", ["geojson", "coco", "imagej", "nnunet"])
 def test_an_image_with_no_objects_is_exported_too(tmp_path, format):
-    export_outlines(format, tmp_path, picture(tmp_path), [], LABELS)
+    nothing = Instances(np.zeros((1, 24, 37), int), np.zeros(1, int), np.zeros(1))
+    export_image(format, tmp_path, picture(tmp_path), nothing, LABELS)
     assert export_path(format, tmp_path, "a.b").stat().st_size > 0
 
 
@@ -110,7 +112,8 @@ def test_a_slide_is_exported_from_outlines_alone(tmp_path):
     size = {"width": 200_000, "height": 90_000, "size": (200_000, 90_000)}
     slide = SimpleNamespace(path=tmp_path / "s.svs", stem="s", is_volume=False, **size)
     ring = np.arange(9).reshape(3, 3) != 4
-    export_outlines("coco", tmp_path, slide, iter([Outline(1, 1, 0, 0.5, trace(ring, (150_000, 80_000)))]), LABELS)
+    outlines = [Outline(1, 1, 0, 0.5, trace(ring, (150_000, 80_000)))]
+    export_segmentation("coco", tmp_path, Segmentation(slide, LABELS, np.arange(2), None, outlines.__iter__))
     finish_export("coco", tmp_path, ["s"], LABELS)
     (annotation,) = json.loads((tmp_path / "coco" / "annotations.json").read_text())["annotations"]
     assert annotation["segmentation"]["counts"][:-1] == [150_000 * 90_000 + 80_000, 3, 89_997, 1, 1, 1, 89_997, 3]

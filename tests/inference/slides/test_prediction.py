@@ -14,6 +14,7 @@ from boxnet.annotations.formats.outline import outlines
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Instances, open_image, read_mask
 from boxnet.inference.prediction import ImageFiles, Predictor
+from boxnet.inference.slides.tiles import Tiling
 from boxnet.outputs import slide as output
 from boxnet.outputs.tables import object_rows
 
@@ -178,3 +179,26 @@ def test_a_resolution_is_asked_for_and_never_guessed(make_model, save_slide, cel
 def test_a_slide_that_states_no_resolution(make_model, save_slide, cells, tmp_path, spacing, seen):
     run(model := make_model(spacing=0.0005, tile=256), save_slide(cells(100, 80, 2)), tmp_path / "out", spacing=spacing)
     assert model.network.network.calls == [seen]
+
+
+def test_a_killed_slide_goes_on_from_its_last_whole_tile(
+    make_model, save_slide, cells, tmp_path, monkeypatch, contents
+):
+    image, model, out = save_slide(cells(300, 260)), make_model(), tmp_path / "out"
+    Predictor(model=model, dataset=ImageFiles(image.path), output_dir=tmp_path / "unbroken").run()
+    made, tile = [], Tiling.tile
+
+    def until_killed(tiling, position):
+        made.append(position)
+        if len(made) == 6:
+            raise KeyboardInterrupt
+        return tile(tiling, position)
+
+    monkeypatch.setattr(Tiling, "tile", until_killed)
+    with pytest.raises(KeyboardInterrupt):
+        Predictor(model=model, dataset=ImageFiles(image.path), output_dir=out).run()
+    (journal,) = out.glob(".tiles/*")
+    journal.write_bytes(journal.read_bytes()[:-9])
+    Predictor(model=model, dataset=ImageFiles(image.path), output_dir=out).run()
+    assert made[6:] == [(1, 1), (1, 2), (2, 0), (2, 1), (2, 2)]
+    assert contents(out) == contents(tmp_path / "unbroken")
