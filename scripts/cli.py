@@ -63,7 +63,11 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
         "metavar": "NAME|NUMBER",
         "help": "the ones to use, in this order; numbers count from 1",
     },
-    "--format": {"choices": ["onnx", "torch"], "help": "torch is for torch.export.load, and ends in .pt2"},
+    "--format": {
+        "choices": ["onnx", "torch", "bioimageio"],
+        "help": "torch is for torch.export.load, and ends in .pt2; bioimageio ends in .zip",
+    },
+    "--folds": {"type": _whole(2), "metavar": "K", "help": "also cross-validate by patient, with K further runs"},
     "--recipe": {"choices": ["default", "paper"], "help": "paper is the published method as it stands"},
     "--steps": {
         "type": _whole(1),
@@ -83,11 +87,11 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
         "help": "the training images' pixel size, if their files lacked it",
     },
     "--mask-kind": {"choices": ["ids", "classes"], "help": "what masks hold (default: inferred from them)"},
-    "--holdout": {"metavar": "auto|none|FILE", "help": "images to measure on (default: a tenth of 20 or more)"},
-    "--patient": {"metavar": "REGEX", "help": "finds the patient in a file name; a patient is held out whole"},
+    "--holdout": {"metavar": "auto|none|FILE|N/K", "help": "images to measure on (default: a tenth of 20 or more)"},
+    "--patient": {"metavar": "REGEX", "help": "finds the patient in a file name; a patient's images count together"},
     "--export": {
         "action": "append",
-        "choices": ["geojson", "coco", "imagej", "dicom-seg"],
+        "choices": ["geojson", "coco", "imagej", "dicom-seg", "rtstruct", "nnunet", "ome-zarr"],
         "help": "also write this format; may be repeated",
     },
     "--region": {"action": "append", "dest": "region_labels", "metavar": "CLASS", "help": "marks complete regions"},
@@ -135,18 +139,18 @@ _COMMANDS = {
     "fit": (
         "boxnet.scripts:fit",
         "clicks to masks to a trained model",
-        f"images clicks? --out! --quick --from --masks --mask-kind --holdout --patient {_TRAINING}",
+        f"images clicks? --out! --quick --from --masks --mask-kind --holdout --folds --patient {_TRAINING}",
     ),
     "predict": (
         "boxnet.scripts:predict",
         "segment new images, with no clicks",
         "run images --out! --device --spacing --training-spacing --channels --export",
     ),
-    "export": ("boxnet.scripts.export:export", "a trained network as one file", "run --format! --out!"),
+    "export": ("boxnet.scripts.export:export", "a trained model as one file", "run --format! --out!"),
     "evaluate": (
         "boxnet.scripts:score",
         "score masks against true masks or against clicks",
-        "predicted truth --json --mask-kind --spacing --images --compare --out --tolerance --split",
+        "predicted truth --json --mask-kind --spacing --images --compare --out --tolerance --split --patient",
     ),
     "simulate": (
         "boxnet.scripts.simulate:simulate",

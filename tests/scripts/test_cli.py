@@ -23,7 +23,7 @@ def test_every_option_reaches_a_parameter_or_a_setting(command):
     line = [part for word in words for part in ([word[:-1], value(word[:-1])] if word[-1] == "!" else ["x"])]
     arguments = vars(cli._parser().parse_args([command, *line]))
     parameters = set(inspect.signature(resolve_name(arguments.pop("function"))).parameters)
-    training = {"recipe", "config"}.union(*map(shipped, TRAINING))
+    training = {"recipe", "config", "folds"}.union(*map(shipped, TRAINING))
     passed_on = {
         "predict": shipped("inference"),
         "evaluate": inspect.signature(resolve_name("boxnet.scripts:evaluate")).parameters,
