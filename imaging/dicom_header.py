@@ -7,10 +7,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import isfinite, nan
 from pathlib import Path
-from typing import Any
+from struct import Struct
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pydicom
@@ -25,6 +26,10 @@ from boxnet.imaging.parts import MAX_PARTS
 _LOCK = threading.RLock()
 _CENTIMETRES = 3  # in an ultrasound region
 _KEPT_HEADERS = 20_000  # of about 2 kB, so that a file that was listed is not parsed again to be opened
+_PIXEL_ELEMENTS = {  # the tag and the length before the pixels
+    pydicom.uid.ImplicitVRLittleEndian: Struct("<4sI"),
+    pydicom.uid.ExplicitVRLittleEndian: Struct("<4s4xI"),
+}
 _TIME_FIELDS = (
     ("FrameContentSequence", "TemporalPositionIndex"),
     ("", "TemporalPositionIdentifier"),
@@ -52,6 +57,15 @@ def discreetly(path: Path) -> Iterator[None]:
             raise BoxNetError(f"{path}: cannot be read as DICOM ({cause})") from None
         finally:
             logger.disabled = was_disabled
+
+
+class Plain(NamedTuple):
+    """Grey pixels that lie uncompressed in their file, and can be read without parsing its header again."""
+
+    offset: int
+    dtype: np.dtype
+    bits: int
+    scale: tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +102,7 @@ class Header:
     directions: np.ndarray | None
     positions: np.ndarray | None
     refusal: str
+    plain: Plain | None
 
 
 def read_header(path: Path) -> Header | None:
@@ -99,7 +114,9 @@ def read_header(path: Path) -> Header | None:
 @lru_cache(maxsize=_KEPT_HEADERS)
 def _read_header(_: object, path: Path) -> Header | None:
     check_file(path)
-    data = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    with path.open("rb") as file:
+        data = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        offset = _pixel_offset(file, data)
     if "SegmentSequence" in data:
         return None
     if "Rows" not in data:
@@ -138,6 +155,7 @@ def _read_header(_: object, path: Path) -> Header | None:
         directions=directions[0].reshape(2, 3) if directions is not None and parallel else None,
         positions=positions,
         refusal=_refusal(data, frames),
+        plain=_plain(data, offset) if frames == 1 else None,
     )
 
 
@@ -156,6 +174,25 @@ def stored_type(data: pydicom.Dataset) -> np.dtype:
     return np.dtype(f"{kind}{max(data.BitsAllocated // 8, 1)}")
 
 
+def _pixel_offset(file: BinaryIO, data: pydicom.Dataset) -> int | None:
+    """Where the pixels start, if they are next in ``file``, uncompressed, and no more than the header says."""
+    syntax = data.file_meta.get("TransferSyntaxUID")
+    layout = _PIXEL_ELEMENTS.get(syntax)
+    if not layout or "Rows" not in data or len(head := file.read(layout.size)) < layout.size:
+        return None
+    tag, length = layout.unpack(head)
+    size = data.Rows * data.Columns * data.BitsAllocated // 8
+    return file.tell() if tag == b"\xe0\x7f\x10\x00" and length == size + size % 2 else None
+
+
+def _plain(data: pydicom.Dataset, offset: int | None) -> Plain | None:
+    is_grey = data.PhotometricInterpretation == "MONOCHROME2" and data.get("SamplesPerPixel", 1) == 1
+    if offset and is_grey and data.BitsAllocated in (8, 16) and "ModalityLUTSequence" not in data:
+        dtype = stored_type(data).newbyteorder("<")
+        return Plain(offset, dtype, data.get("BitsStored", data.BitsAllocated), rescale(data, 0))
+    return None
+
+
 def _real_type(data: pydicom.Dataset, frames: range) -> np.dtype:
     rescaled = data.get("ModalityLUTSequence") or any(rescale(data, frame) != (1, 0) for frame in frames)
     return np.dtype(np.float32) if rescaled else stored_type(data)
@@ -164,12 +201,22 @@ def _real_type(data: pydicom.Dataset, frames: range) -> np.dtype:
 def frame_field(data: pydicom.Dataset, frame: int, group: str, name: str) -> Any:
     """A frame's field: its own, the one that all frames share, or the file's."""
     for groups, index in (("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0)):
-        items = (group and data.get(groups)) or ()
-        if index < len(items) and (found := items[index].get(group)) and name in found[0]:
-            return found[0].get(name)
-    if name not in data and "RECON TOMO" in data.get("ImageType", ()) and data.get("DetectorInformationSequence"):
-        return data.DetectorInformationSequence[0].get(name)  # where nuclear medicine keeps its geometry
-    return data.get(name)
+        items = (group and _get(data, groups)) or ()
+        if index < len(items) and (found := _get(items[index], group)) and _tag(name) in found[0]:
+            return _get(found[0], name)
+    if _tag(name) not in data and (detectors := _get(data, "DetectorInformationSequence")):
+        return _get(detectors[0], name) if "RECON TOMO" in data.get("ImageType", ()) else None  # as in SPECT
+    return _get(data, name)
+
+
+def _get(data: pydicom.Dataset, name: str) -> Any:
+    """As ``data.get``, which takes several times as long to miss a field."""
+    return data[tag].value if (tag := _tag(name)) in data.keys() else None  # noqa: SIM118
+
+
+@cache
+def _tag(name: str) -> pydicom.tag.BaseTag:
+    return pydicom.tag.Tag(name)
 
 
 def _stacked(data: pydicom.Dataset, frames: int, directions: np.ndarray, first: np.ndarray) -> np.ndarray | None:

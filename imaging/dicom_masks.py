@@ -1,7 +1,9 @@
 """DICOM SEG and RTSTRUCT as masks, on the voxels of their image."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,15 @@ from boxnet.imaging.polygons import bounds, fill_within
 MAX_SEGMENTS = 250
 _CONTOUR_DATA = 0x30060050
 _ON_CENTRE = 0.02  # pixels within which a contour's corner is a pixel's centre, after rounding to microns
+_FARTHEST = 100_000  # pixels from the image
+_LONGEST = 1_000_000  # pixels round one contour
+_PLACE_FIELDS = (
+    ("PlaneOrientationSequence", "ImageOrientationPatient"),
+    ("PlanePositionSequence", "ImagePositionPatient"),
+    ("PixelMeasuresSequence", "PixelSpacing"),
+)
 
+type Place = tuple[tuple[float, ...], ...]  # the values of those fields
 type Piece = tuple[int, np.ndarray]  # a segment's number, and (slice, row, column) in three rows
 
 
@@ -55,7 +65,7 @@ class DicomMask(Image):
             )
         with discreetly(path):
             data = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-            planes = [_plane(data, frame) for frame in range(_frame_count(data))]
+            planes = [_plane(_place(data, frame)) for frame in range(_frame_count(data))]
             if (first := planes[0]) is None:
                 return (1, data.Rows, data.Columns), None, None
             heights = np.array([plane[:3, 3] @ first[:3, 2] for plane in planes if plane is not None])
@@ -78,10 +88,10 @@ class DicomMask(Image):
             with discreetly(file):
                 data = pydicom.dcmread(file, force=True)
                 for number, places in (self._contours if labels.is_contours else self._frames)(file, data):
-                    inside = ((places >= 0) & (places < np.array(shape)[:, None])).all(0)
-                    beyond |= not inside.all()
-                    if inside.any() and number in labels.segments:
-                        flat = np.ravel_multi_index(tuple(places[:, inside]), shape)
+                    if places.size and (places.min() < 0 or (places.max(1) >= shape).any()):
+                        beyond, places = True, places[:, ((places >= 0) & (shape > places.T).T).all(0)]
+                    if places.size and number in labels.segments:
+                        flat = (places[0] * self.height + places[1]) * self.width + places[2]
                         voxels[self._values[file, number]].append(flat.astype(np.uint32))
         if beyond and not voxels:
             raise BoxNetError(f"{self.path}: all that it marks lies outside its image")
@@ -97,55 +107,56 @@ class DicomMask(Image):
         return values[..., None]
 
     def _frames(self, path: Path, data: Any) -> Iterator[Piece]:
-        kind, is_own = data.SegmentationType, self._own_files()
-        least = data.MaximumFractionalValue / 2 if kind == "FRACTIONAL" else 1
+        kind, own_files = data.SegmentationType, self._own_files()
+        least = math.ceil(data.MaximumFractionalValue / 2) if kind == "FRACTIONAL" else 1
+        steps = cache(lambda place: self._voxel_steps(path, data, _plane(place)))  # the segments share their planes
         for frame, pixels in enumerate(_pixels(path, data)):
-            groups = data.PerFrameFunctionalGroupsSequence[frame : frame + 1]
-            sources = uids(within(groups, "DerivationImageSequence", "SourceImageSequence"), "ReferencedSOPInstanceUID")
-            if is_own and sources and not sources & is_own:
+            groups = [data.PerFrameFunctionalGroupsSequence[frame]] if own_files else []
+            if _is_of_others(within(groups, "DerivationImageSequence", "SourceImageSequence"), own_files):
                 continue
-            rows, columns = np.nonzero(pixels >= least)
+            rows, columns = np.divmod(np.flatnonzero(pixels >= least), data.Columns)
             if not len(rows):
                 continue
-            places = self._voxel_steps(path, data, frame) @ np.array([columns, rows, np.ones_like(rows)])
+            per_column, per_row, first = steps(_place(data, frame)).T[..., None]
+            places = per_column * columns + per_row * rows + first
             if kind == "LABELMAP":
                 numbers = pixels[rows, columns]
                 yield from ((int(number), places[:, numbers == number]) for number in np.unique(numbers))
             else:
                 yield int(frame_field(data, frame, "SegmentIdentificationSequence", "ReferencedSegmentNumber")), places
 
-    def _voxel_steps(self, path: Path, data: Any, frame: int) -> np.ndarray:
+    def _voxel_steps(self, path: Path, data: Any, plane: np.ndarray | None) -> np.ndarray:
         """The whole numbers that take a frame's (column, row, 1) to (slice, row, column)."""
-        plane = _plane(data, frame)
         if plane is None or self.affine is None:
             if shape_of(self) != (1, data.Rows, data.Columns):
                 raise BoxNetError(f"{path}: it or its image states no position, and they differ in size")
             return np.array([[0, 0, 0], [0, 1, 0], [1, 0, 0]])
         matrix = (np.linalg.inv(self.affine) @ plane)[np.ix_([2, 1, 0], [0, 1, 3])]
         corners = np.array([(x, y, 1) for x, y in product((0, data.Columns - 1), (0, data.Rows - 1))]).T
-        errors = np.abs((matrix - matrix.round()) @ corners)
-        if self._has_uneven_slices() or not -1 < matrix[0, 2] < self.depth:
+        errors = (matrix - matrix.round()) @ corners
+        if self._has_uneven_slices or not -1 < matrix[0, 2] < self.depth:
             errors[0] -= errors[0, 0]
-        if not errors.max() < TOLERANCE or np.abs(matrix[:, :2].round()).sum() != 2:
+        if not np.abs(errors).max() < TOLERANCE or np.abs(matrix[:, :2].round()).sum() != 2:
             raise BoxNetError(f"{path}: its pixels are not those of its image; resample it onto the image")
         return matrix.round().astype(np.intp)
 
     def _contours(self, path: Path, data: Any) -> Iterator[Piece]:
         if self.affine is None:
             raise BoxNetError(f"{path}: its image states no position in space")
-        to_voxels, is_own = np.linalg.inv(self.affine) @ LPS_TO_RAS, self._own_files()
+        to_voxels, own_files = np.linalg.inv(self.affine) @ LPS_TO_RAS, self._own_files()
         for structure in data.ROIContourSequence:
-            rings = defaultdict(lambda: defaultdict(list))
+            rings: dict[int, dict[float, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
             for contour in structure.get("ContourSequence") or ():
-                sources = uids(within([contour], "ContourImageSequence"), "ReferencedSOPInstanceUID") if is_own else ()
-                if contour.get("ContourGeometricType") in AREAS and not (sources and not sources & is_own):
-                    points = _points(contour) @ to_voxels[:3, :3].T + to_voxels[:3, 3]
-                    if not (
-                        np.ptp(points[:, 2]) < 2 * TOLERANCE and np.abs(points).max() < 10 * max(shape_of(self)) + 1000
-                    ):
-                        raise BoxNetError(f"{path}: its contours do not lie on the slices of its image")
-                    height = float(points[:, 2].mean())
-                    rings[round(height)][round(height, 2)].append(points[:, :2])
+                sources = within([contour], "ContourImageSequence") if own_files else []
+                if contour.get("ContourGeometricType") not in AREAS or _is_of_others(sources, own_files):
+                    continue
+                points = _points(contour) @ to_voxels[:3, :3].T + to_voxels[:3, 3]
+                if not (np.ptp(points[:, 2]) < 2 * TOLERANCE and np.abs(points).max() < _FARTHEST):
+                    raise BoxNetError(f"{path}: its contours do not lie on the slices of its image")
+                if np.abs(np.diff(points, axis=0)).sum() > _LONGEST:
+                    raise BoxNetError(f"{path}: a contour is over the limit of {_LONGEST:,} pixels in length")
+                height = float(points[:, 2].mean())
+                rings[round(height)][round(height, 1)].append(points[:, :2])
             for index, by_height in rings.items():
                 nearest = by_height[min(by_height, key=lambda height: abs(height - index))]
                 rows, columns = _enclosed(nearest, (self.height, self.width))
@@ -156,6 +167,7 @@ class DicomMask(Image):
         files = getattr(self._on, "dicom_files", ()) if self._on and self._on.frame is not None else ()
         return frozenset(header.instance for header in map(read_header, files) if header)
 
+    @cached_property
     def _has_uneven_slices(self) -> bool:
         stored = getattr(self._on, "stored_frames", None)
         return stored is not None and len(set(stored)) < len(stored)
@@ -203,15 +215,22 @@ def _pixels(path: Path, data: Any) -> Iterator[np.ndarray]:
         yield bits[skipped : skipped + size].reshape(data.Rows, data.Columns)
 
 
-def _plane(data: Any, frame: int) -> np.ndarray | None:
+def _is_of_others(sources: list[Any], own_files: frozenset[str]) -> bool:
+    """Whether a frame or a contour was drawn on none of these files, as far as it says."""
+    named = uids(sources, "ReferencedSOPInstanceUID")
+    return bool(named) and named.isdisjoint(own_files)
+
+
+def _place(data: Any, frame: int) -> Place:
+    return tuple(tuple(map(float, frame_field(data, frame, *field) or ())) for field in _PLACE_FIELDS)
+
+
+def _plane(place: Place) -> np.ndarray | None:
     """From a frame's (column, row, millimetres along its normal, 1) to RAS millimetres, if it has a position."""
-    directions = frame_field(data, frame, "PlaneOrientationSequence", "ImageOrientationPatient")
-    position = frame_field(data, frame, "PlanePositionSequence", "ImagePositionPatient")
-    lengths = frame_field(data, frame, "PixelMeasuresSequence", "PixelSpacing")
-    if not (directions and position and lengths):
+    if not all(place):
         return None
-    steps = np.array(directions, float).reshape(2, 3) * np.array(lengths, float)[::-1, None]
-    plane = LPS_TO_RAS @ affine_of(steps, np.array(position, float))
+    directions, position, lengths = map(np.array, place)
+    plane = LPS_TO_RAS @ affine_of(directions.reshape(2, 3) * lengths[::-1, None], position)
     if not is_placement(plane):
         raise ValueError
     return plane
@@ -235,7 +254,8 @@ def _enclosed(rings: list[np.ndarray], shape: tuple[int, int]) -> tuple[np.ndarr
     traced = [ring.round() for ring in rings if _are_whole(ring, _ON_CENTRE)]
     rings = traced + [ring for ring in rings if not _are_whole(ring, _ON_CENTRE)]
     window = bounds(np.concatenate(rings), shape)
-    rows, columns = np.nonzero(fill_within(rings, window))
+    filled = fill_within(rings, window)
+    rows, columns = np.divmod(np.flatnonzero(filled), filled.shape[1])
     pixels = [np.array([columns + window[1].start, rows + window[0].start]).T]
     for ring in (ring.astype(np.intp) for ring in traced):
         sides = np.roll(ring, -1, 0) - ring

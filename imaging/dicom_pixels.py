@@ -3,25 +3,18 @@
 imagecodecs decodes the JPEG family, because pydicom's own decoders for lossless and 12-bit JPEG are GPL.
 """
 
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom import encaps, uid
+from pydicom import pixels as processing
 
 from boxnet.errors import BoxNetError
 from boxnet.imaging.colours import ycbcr_to_rgb
 from boxnet.imaging.dicom_header import Header, discreetly, rescale, stored_type
-
-if int(pydicom.__version__[0]) >= 3:
-    from pydicom import pixels as processing
-
-    _split_frames = lambda data, count: encaps.generate_frames(data, number_of_frames=count)  # noqa: E731
-else:
-    from pydicom.pixel_data_handlers import util as processing  # type: ignore[no-redef]
-
-    _split_frames = encaps.generate_pixel_data_frame
 
 _LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 
@@ -29,14 +22,16 @@ _LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 def decode(header: Header) -> np.ndarray:
     """(frames, rows, columns, channels), in which brighter is higher and colour is RGB."""
     with discreetly(header.path):
+        if plain := header.plain:
+            stored = np.fromfile(header.path, plain.dtype, prod(header.layout), offset=plain.offset)
+            return _rescaled(_used_bits(stored.reshape(1, *header.layout), plain.bits), [plain.scale])
         data = pydicom.dcmread(header.path, force=True)
         if not data.file_meta.get("TransferSyntaxUID"):
             data.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
         stored = _stored(header.path, data, header.frames).reshape(header.frames, *header.layout[:2], -1)
         stored = stored.astype(stored_type(data), copy=False)
         bits = data.get("BitsStored", 8 * stored.itemsize)
-        if stored.dtype.kind != "f" and bits > 1 and (spare := 8 * stored.itemsize - bits):
-            stored = (stored << spare) >> spare  # spare bits may hold an overlay, or lack the sign
+        stored = _used_bits(stored, bits)
         if data.BitsAllocated == 1:
             return stored * np.uint8(255)
         colours = data.PhotometricInterpretation
@@ -49,22 +44,33 @@ def decode(header: Header) -> np.ndarray:
             stored = 2**bits - 1 - stored if stored.dtype.kind == "u" else -1 - stored
         if data.get("ModalityLUTSequence"):
             return processing.apply_modality_lut(stored, data)
-        scales = np.array([rescale(data, frame) for frame in range(header.frames)], np.float32)
-        if (scales == (1, 0)).all():
-            return stored
-        slopes, intercepts = scales.T[..., None, None, None]
-        return stored * slopes + intercepts
+        return _rescaled(stored, [rescale(data, frame) for frame in range(header.frames)])
+
+
+def _used_bits(stored: np.ndarray, bits: int) -> np.ndarray:
+    """Spare bits may hold an overlay, or lack the sign."""
+    spare = 8 * stored.itemsize - bits
+    return (stored << spare) >> spare if stored.dtype.kind != "f" and bits > 1 and spare else stored
+
+
+def _rescaled(stored: np.ndarray, scales: list[tuple[float, float]]) -> np.ndarray:
+    """By each frame's slope and intercept."""
+    if set(scales) == {(1, 0)}:
+        return stored
+    slopes, intercepts = np.array(scales, np.float32).T[..., None, None, None]
+    return stored * slopes + intercepts
 
 
 def _stored(path: Path, data: pydicom.Dataset, frames: int) -> np.ndarray:
     syntax = data.file_meta.TransferSyntaxUID
     if not syntax.is_compressed or syntax == uid.RLELossless:
-        if hasattr(data, "pixel_array_options"):
-            data.pixel_array_options(raw=True)  # as in pydicom 2, leave YBR as it is
+        data.pixel_array_options(raw=True)  # leave YBR as it is
         return data.pixel_array
     if "JPEG" not in syntax.name or "XL" in syntax.name:
         raise BoxNetError(f"{path}: its compression, such as video, is not supported; export it uncompressed")
-    return np.stack([_decompress(frame, data) for frame in _split_frames(data.PixelData, frames)])
+    return np.stack(
+        [_decompress(frame, data) for frame in encaps.generate_frames(data.PixelData, number_of_frames=frames)]
+    )
 
 
 def _decompress(frame: bytes, data: pydicom.Dataset) -> np.ndarray:

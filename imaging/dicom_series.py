@@ -1,5 +1,7 @@
 """Sorting DICOM files into images: by series, by plane and by time."""
 
+import os
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +12,8 @@ import numpy as np
 from boxnet.errors import BoxNetError
 from boxnet.folder import digest
 from boxnet.imaging.dicom_header import Header, read_header
-from boxnet.imaging.dicom_slices import SAME_PLACE, time_frames
+from boxnet.imaging.dicom_slices import SAME_PLACE, TOLERANCE, time_frames
+from boxnet.imaging.names import stem
 from boxnet.imaging.parts import ImagePath, Part
 
 type Stack = list[Header]
@@ -95,6 +98,29 @@ def stack_paths(folder: Path, name: str, found: Sequence[Stack]) -> list[ImagePa
             stem = name + Part(scene).ending + suffix + Part(frame=part.frame).ending
             paths.append(ImagePath(folder, stem, part, [header.path for header in headers]))
     return paths
+
+
+def joined(images: Sequence[Path], top: Path) -> list[Path]:
+    """``images``, in which the parts of a series that lies in several folders below ``top`` are one."""
+    pieces: dict[object, list[ImagePath]] = defaultdict(list)
+    for path in images:
+        if isinstance(path, ImagePath) and path.files and path.part.frame is None:
+            first = sort_files(path.files[:1]).singles
+            pieces[(first[0].patient, first[0].series) if first and first[0].series else path].append(path)
+    whole: dict[Path, Path] = {}
+    for paths in (paths for paths in pieces.values() if len(paths) > 1):
+        found = sort_files(file for path in paths for file in path.files)
+        if len(found.stacks) == 1 and not found.singles and _is_even(stack := found.stacks[0]):
+            folder = Path(os.path.commonpath(paths) or ".")
+            name = posixpath.commonpath([path.image_stem for path in paths]) or stem(top)
+            part, files = Part(stack[0].series_number), [*(header.path for header in stack), *found.damaged]
+            whole |= dict.fromkeys(paths, ImagePath(folder, f"{name}{part.ending}-{_mark(stack[0])}", part, files))
+    return list(dict.fromkeys(whole.get(path, path) for path in images))
+
+
+def _is_even(stack: Stack) -> bool:
+    gaps = np.diff(_heights(stack))
+    return bool(gaps.min() > (1 - TOLERANCE) * gaps.max() > 0)
 
 
 def _mark(header: Header) -> str:

@@ -93,6 +93,11 @@ def _with_their_images(
         for partner in partners or [(name, None)]:
             of_image[partner].append(file)
     _refuse_damaged(beside)
+    if images and not any(name in images or on for name, on in of_image):
+        raise BoxNetError(
+            f"{source}: its DICOM segmentations neither refer to any of the images nor share a name with one; "
+            "give the series that they were drawn on as the images, or with --images"
+        )
     return by_stem(
         (name, ImagePath(shared[0], names[shared[0]], files=shared, on=on)) for (name, on), shared in of_image.items()
     )

@@ -32,7 +32,8 @@ def mask_numbers(image: Image, *, as_classes: bool = False, segments: Mapping[st
         numbers = np.arange(256, dtype=np.int32)
         for name, _, value in image.segments if segments else ():
             numbers[value] = (segments or {}).get(name.casefold(), 0)
-        return numbers[pixels[..., 0]]
+        is_same = all(numbers[value] == value for *_, value in image.segments)
+        return pixels[..., 0] if is_same else numbers[pixels[..., 0]]
     if image.segments and (segments or image.channels > 1):
         numbered = [
             (segments[name.casefold()] if segments else number, pixels[..., layer] == value)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from boxnet.errors import BoxNetError
 from boxnet.imaging.datalists import channel_files
 from boxnet.imaging.names import UNREAD, format_of, is_companion, is_zarr, stem, visible
-from boxnet.imaging.parts import ImagePath
+from boxnet.imaging.parts import ImagePath, files_of
 
 if TYPE_CHECKING:
     from boxnet.imaging.dicom_series import Sorted
@@ -46,7 +46,12 @@ def survey(folder: Path) -> Survey:
     """All that lies in a folder, at any depth."""
     if format_of(folder) == "zarr":
         return Survey(list(_zarr_images(folder, stem(folder))))
-    return _survey(folder, "", (folder.resolve(),))
+    found = _survey(folder, "", (folder.resolve(),))
+    if sum(bool(files_of(path)) for path in found.images) > 1:
+        from boxnet.imaging.dicom_series import joined
+
+        found.images = joined(found.images, folder)
+    return found
 
 
 def nested_files(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[tuple[str, Path]]:

@@ -64,8 +64,6 @@ def save_dicom():
         for name, value in fields.items():
             setattr(data, name, value)
         data.preamble = bytes(128)
-        if pydicom.__version__ < "3":
-            data.is_little_endian, data.is_implicit_VR = True, False
         path.parent.mkdir(parents=True, exist_ok=True)
         data.save_as(path)
         return path

@@ -99,6 +99,15 @@ def test_a_pacs_tree(tmp_path, stack, oblique, save_series, save_dicom):
         open_image(tmp_path / "p1/study")
 
 
+@pytest.mark.parametrize("folders", ["aabbb", "edcba"])
+def test_a_series_in_several_folders_is_one(folders, tmp_path, stack, save_dicom):
+    for index, folder in enumerate(folders):
+        save_dicom(tmp_path / f"p1/{folder}/{index}", stack[index], ImagePositionPatient=[0, 0, index], **AXIAL)
+    ((stem, path),) = find_images(tmp_path).items()
+    assert stem.startswith("p1_s00-")
+    assert np.array_equal(open_image(path).read()[..., 0], stack)
+
+
 @pytest.mark.parametrize("depth", [1, 3])
 def test_a_cine_of_many_files_is_read_in_order_of_time(depth, tmp_path, stack, save_dicom):
     for index, frame in np.ndindex(depth, 4):
