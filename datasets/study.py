@@ -104,7 +104,7 @@ class Study:
         """The stems of each patient."""
         return patients(self.cases, self._holdout[1])
 
-    @property
+    @cached_property
     def has_solids(self) -> bool:
         """Whether any object is clicked as a solid."""
         return any(isinstance(shape, CrossSection) for case in self.cases for shape in case.annotation.objects)

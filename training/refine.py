@@ -154,11 +154,14 @@ class RefineStage:
 
 
 def rough_evidence(folder: RunFolder, pixels: Pixels, device: Any) -> Evidence | None:
-    """The rough network's logits, averaged over such mirror images as the plan allows. None if there is no network."""
+    """The rough network's logits, or None if there is no such network.
+
+    They decide a solid's surface, so there a 2D network's are averaged over such mirror images as the plan allows.
+    """
     if not folder.study.has_background:
         return None
     model, plan = stage_model(folder, "rough", pixels, device), folder.study.plan
-    if plan.spatial_dims == 3:
+    if plan.spatial_dims == 3 or not folder.study.has_solids:
         return model.evidence
     flips = [(), (0, 1), (0,), (1,)][: 1 if plan.upright else 4 if plan.mirror else 2]
 

@@ -9,8 +9,8 @@ from boxnet.errors import BoxNetError
 from boxnet.networks.devices import has_bfloat16, pick_device
 from boxnet.parallel import once
 
-STEPS, FLOAT32_STEPS = 3600, 1600
-QUICK_SHARE, FURTHER_SHARE = 0.25, 0.125  # of those steps: for a first model, and for one that goes on from another
+STEPS, FLOAT32_STEPS = 3600, 2400
+QUICK_SHARE, FURTHER_SHARE = 0.2, 0.08  # of those steps: for a first model, and for one that goes on from another
 
 
 def default_steps(device: Any = "auto", quick: bool = False, earlier: Earlier | None = None) -> int:
@@ -33,12 +33,12 @@ def rough_steps(steps: int, study: Study) -> int:
     """
     if study.earlier and study.plan.labels == study.earlier.plan.labels:
         return 0
-    return max(check_steps(steps) // (2 if study.has_solids else 6), 1)
+    return max(check_steps(steps) // (3 if study.has_solids else 8), 1)
 
 
 def boundary_steps(steps: int) -> int:
     """The most that the boundary network takes, beside the fine network's ``steps``."""
-    return max(check_steps(steps) * 5 // 12, 1)
+    return max(check_steps(steps) // 3, 1)
 
 
 def steps_for_points(points: int) -> int:
