@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from stat import S_ISDIR
 from typing import Any
 
 _KEPT = 4
+_ZARR_METADATA = ("zarr.json", ".zattrs", "*/zarr.json", "*/.zarray")
 _LOCK = threading.Lock()
 
 
@@ -28,8 +30,10 @@ def _kept(*key: object) -> _Kept:
 
 
 def stamp(path: Path) -> tuple[object, ...]:
-    """Changes if the file does."""
+    """Changes if the file does, or the metadata in a Zarr folder."""
     status = path.stat()
+    if S_ISDIR(status.st_mode):
+        return tuple(stamp(file) for name in _ZARR_METADATA for file in sorted(path.glob(name))) or (str(path),)
     return str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 

@@ -98,7 +98,10 @@ class _SceneImage(Image):
 
     def _decode(self) -> np.ndarray:
         with kept_open(self.path, self._load) as file:
-            return file.scenes[self._number].read(self._frame)
+            pixels = file.scenes[self._number].read(self._frame)
+        if pixels.shape[3] != self.channels:
+            raise BoxNetError(f"{self.path}: its pixels do not match its header")
+        return pixels
 
     def save_mask(self, path: Path, values: np.ndarray) -> None:
         from boxnet.imaging.tiff import save_tiff
