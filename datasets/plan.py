@@ -44,6 +44,7 @@ class Plan(BaseModel):
         strides: of each level of a 3D network, along those axes. A network that works slice by slice has none.
         slice_zoom: a 3D network's slices to each one of ``slice_spacing``.
         peak_odds: the log-odds that the trained network usually reaches in an object of its hardest class.
+        appearance: the range, over the training images, of each figure by which an unlike image is recognised.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -71,6 +72,7 @@ class Plan(BaseModel):
     strides: list[Triple] = Field(default=[], max_length=3)
     slice_zoom: float = Field(default=1.0, ge=0.01, le=1)
     peak_odds: float = Field(default=2.0, ge=0)
+    appearance: list[tuple[float, float]] = []
 
     @model_validator(mode="after")
     def _has_each_class_in_a_layer(self) -> Self:

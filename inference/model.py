@@ -18,6 +18,7 @@ from torch import nn
 from boxnet import __version__
 from boxnet.channels import Prediction
 from boxnet.configs import parse, resolve
+from boxnet.datasets.appearance import SLICES, appearance, likeness
 from boxnet.datasets.cases import file_digest
 from boxnet.datasets.levels import is_blank
 from boxnet.datasets.orientation import Turned, turn_to
@@ -107,7 +108,7 @@ class Model:
         return View(image, self.plan)
 
     def segment(self, image: Image) -> Instances:
-        """The objects of a whole 2D image or volume."""
+        """The objects of a whole 2D image or volume. Their confidence falls if it is unlike the training images."""
         turn = turn_to(image, self.plan.orientation)
         view = self.view(image if turn == Reorientation() else Turned(image, turn))
         if self.plan.spatial_dims == 3:
@@ -115,7 +116,14 @@ class Model:
         else:
             logits = self.logits(view, [view.whole(index) for index in range(view.image.depth)])
             found = self.objects(logits, size=view.image.size)
-        return replace(found, ids=np.ascontiguousarray(turn.undo(found.ids)))
+        alike = likeness(self.appearance(view), self.plan.appearance) if self.plan.appearance else 1.0
+        return replace(found, ids=np.ascontiguousarray(turn.undo(found.ids)), confidence=found.confidence * alike)
+
+    def appearance(self, view: View) -> np.ndarray:
+        """The figures by which a whole image or volume is compared with the training images."""
+        indices = {int((n + 0.5) * view.image.depth / SLICES) for n in range(SLICES)}
+        planes = (preprocess(self.preprocessing, view, view.whole(index)) for index in sorted(indices))
+        return appearance(planes, self.plan.colours)
 
     def segment_window(
         self, image: Image, left: int, top: int, width: int, height: int, *, index: int = 0

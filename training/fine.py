@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxnet.channels import Prediction, layer_channels
+from boxnet.datasets.appearance import ranges_of
 from boxnet.datasets.cases import NO_BACKGROUND, Case, has_background
 from boxnet.datasets.levels import is_blank
 from boxnet.datasets.plan import Plan
@@ -21,6 +22,7 @@ from boxnet.training.bundling import write_bundle
 from boxnet.training.network_stage import NetworkStage, stage_model
 
 CALIBRATION_PLANES = 8  # of each class
+CALIBRATION_IMAGES = 200
 
 
 class FineStage(NetworkStage):
@@ -77,4 +79,7 @@ class FineStage(NetworkStage):
                 highest.append(Prediction.of(logits.T[channels]).object.max())
             peaks.append(np.median(highest))
         blank_test = not any(is_blank(pixels[number]) for number in set().union(*showing.values()))
-        return plan.replace(peak_odds=round(max(float(min(peaks)), 0), 2), blank_test=blank_test)
+        views = map(study.view, study.cases[:: len(study.cases) // CALIBRATION_IMAGES + 1])
+        figures = [model.appearance(view) for view in views if not view.image.is_slide]
+        peak_odds = round(max(float(min(peaks)), 0), 2)
+        return plan.replace(peak_odds=peak_odds, blank_test=blank_test, appearance=ranges_of(figures) if figures else [])
