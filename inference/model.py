@@ -116,14 +116,13 @@ class Model:
         else:
             logits = self.logits(view, [view.whole(index) for index in range(view.image.depth)])
             found = self.objects(logits, size=view.image.size)
-        alike = likeness(self.appearance(view), self.plan.appearance) if self.plan.appearance else 1.0
-        return replace(found, ids=np.ascontiguousarray(turn.undo(found.ids)), confidence=found.confidence * alike)
+        ids, alike = np.ascontiguousarray(turn.undo(found.ids)), self._likeness(view)
+        return replace(found, ids=ids, confidence=found.confidence * alike)
 
-    def appearance(self, view: View) -> np.ndarray:
-        """The figures by which a whole image or volume is compared with the training images."""
+    def sampled_planes(self, view: View) -> list[np.ndarray]:
+        """The preprocessed slices by which a whole image or volume is compared with the training images."""
         indices = {int((n + 0.5) * view.image.depth / SLICES) for n in range(SLICES)}
-        planes = (preprocess(self.preprocessing, view, view.whole(index)) for index in sorted(indices))
-        return appearance(planes, self.plan.colours)
+        return [preprocess(self.preprocessing, view, view.whole(index)) for index in sorted(indices)]
 
     def segment_window(
         self, image: Image, left: int, top: int, width: int, height: int, *, index: int = 0
@@ -173,6 +172,11 @@ class Model:
         if found is None or ids.size != found.ids.size or ids.max() >= len(found.classes):
             raise BoxNetError("postprocessing: needs SeparateInstancesd, and after it no new ids and no other shape")
         return replace(found, ids=ids.reshape(found.ids.shape).astype(np.int32, copy=False))
+
+    def _likeness(self, view: View) -> float:
+        planes = self.sampled_planes(view) if self.plan.appearance else []
+        alike = likeness(appearance(planes, self.plan.colours), self.plan.appearance) if planes else 1.0
+        return 1.0 if alike < 1 and all(map(is_blank, planes)) else alike
 
     def _volume_logits(self, view: View) -> VolumeLogits:
         logits = VolumeLogits(view, self.preprocessing, self.network)

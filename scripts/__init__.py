@@ -10,12 +10,13 @@ _MODULES = {
     "configs": ["check_settings"],
     "datasets.plan": ["Plan"],
     "inference.model": ["Model"],
-    "inference.prediction": ["ImageFiles", "Predictor"],
+    "inference.prediction": ["ImageFiles"],
     "inference.refiner": ["Outliner"],
     "networks.processes": ["join_processes"],
     "scripts.commands": ["check", "fit", "label", "predict", "score"],
     "scripts.evaluation": ["evaluate"],
     "scripts.importing": ["import_annotations"],
+    "scripts.prediction": ["Predictor"],
     "scripts.stages": ["run_stages"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

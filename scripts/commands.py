@@ -3,6 +3,7 @@
 import json
 from collections import UserString
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,13 @@ def fit(
     sources: dict[str, Any] = {key: Path(path) for key, path in given.items() if path is not None}
     if not sources:
         raise BoxNetError("fit needs CLICKS, --masks or both")
-    _train(["rough", "refine", "fine"], images, out, **settings | sources)
+    train = partial(_train, ["rough", "refine", "fine"], images)
+    if (folds := settings.pop("folds", None)) is None:
+        train(out, **settings | sources)
+    else:
+        from boxnet.scripts.folds import cross_validate
+
+        cross_validate(train, Path(out), folds, settings | sources)
     say(f"The model is in {Path(out) / 'bundle'}; look at {Path(out) / 'report.html'}")
     return Path(out) / "bundle"
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxnet.channels import Prediction, layer_channels
-from boxnet.datasets.appearance import ranges_of
+from boxnet.datasets.appearance import appearance, ranges_of
 from boxnet.datasets.cases import NO_BACKGROUND, Case, has_background
 from boxnet.datasets.levels import is_blank
 from boxnet.datasets.plan import Plan
@@ -80,6 +80,8 @@ class FineStage(NetworkStage):
             peaks.append(np.median(highest))
         blank_test = not any(is_blank(pixels[number]) for number in set().union(*showing.values()))
         views = map(study.view, study.cases[:: len(study.cases) // CALIBRATION_IMAGES + 1])
-        figures = [model.appearance(view) for view in views if not view.image.is_slide]
+        figures = [appearance(model.sampled_planes(view), plan.colours) for view in views if not view.image.is_slide]
         peak_odds = round(max(float(min(peaks)), 0), 2)
-        return plan.replace(peak_odds=peak_odds, blank_test=blank_test, appearance=ranges_of(figures) if figures else [])
+        return plan.replace(
+            peak_odds=peak_odds, blank_test=blank_test, appearance=ranges_of(figures) if figures else []
+        )

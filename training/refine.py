@@ -149,7 +149,7 @@ class RefineStage:
             tables = object_tables(annotation, found, plan)
             write_slide(self.results, image, draw, made_from=made_from, review=review, **tables)
         else:
-            self.results.write(image, refiner.masks(image, annotation, found), made_from, review=review)
+            self.results.write(image, refiner.masks(image, annotation, found), made_from, annotation, review=review)
         return True
 
 

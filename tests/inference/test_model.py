@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
+from boxnet.datasets.appearance import appearance, ranges_of
 from boxnet.datasets.plan import Plan
 from boxnet.errors import BoxNetError
 from boxnet.imaging import open_image
@@ -68,3 +69,13 @@ def test_a_spacing_is_used_or_refused(model, picture, tmp_path):
     with pytest.raises(BoxNetError, match="--training-spacing"):
         Predictor(model=model(), **given)
     assert model(training_spacing=1).view(open_image(tmp_path / "a.png", [0.5])).whole().size == (32, 32)
+
+
+def test_confidence_falls_on_an_image_unlike_the_training_ones(model, picture):
+    disc = np.hypot(X - 45, Y - 32) < 8
+    plain, usual = model(), picture(200 + 200 * disc)
+    wary = model(appearance=ranges_of([appearance(plain.sampled_planes(plain.view(usual)), 1)]))
+    assert wary.segment(picture(100 + 400 * np.roll(disc, 9, 0))).confidence[1] > 0.9
+    assert wary.segment(picture(np.full(disc.shape, 200))).likeness == 1
+    striped = picture(200 + 200 * (X % 8 < 4))
+    assert wary.segment(striped).confidence[1:].max() < 0.1 < 0.9 < plain.segment(striped).confidence[1:].min()

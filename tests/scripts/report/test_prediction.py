@@ -1,0 +1,23 @@
+import re
+import shutil
+
+import PIL.Image
+import pytest
+
+from boxnet.errors import BoxNetError
+from boxnet.scripts import predict
+
+
+def test_the_report_puts_an_empty_field_first_and_names_a_failure_without_its_path(trained, generated, tmp_path):
+    images = shutil.copytree(generated / "images", tmp_path / "private/images")
+    PIL.Image.new("RGB", (128, 96), "white").save(images / "blank & white.png")
+    (images / "cut.png").write_bytes((images / "generated_00.png").read_bytes()[:300])
+    with pytest.raises(BoxNetError):
+        predict(trained, images, out=tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    first = re.search(r'(?s)id="first".*?class="name">(.*?)<.*?class="quiet">(.*?)<', page)
+    assert first.groups() == ("blank &amp; white", "nothing was found; objects: 0")
+    assert "cut.png: cannot be read" in page and "private" not in page
+    objects = (tmp_path / "out/objects.csv").read_text().count("\n") - 1
+    assert sum(map(int, re.findall(r"<title>[\d.,]+: (\d+)</title>", page))) == objects > 0
+    assert page.count('alt="Objects"') == 7
