@@ -259,8 +259,7 @@ def _with_shared_labels(loaded: Sequence[_Loaded], folder: Path, masks: MaskSet)
     numbers = {label: number for each in loaded for label, number in each.numbers.items()}
     clicked = {shape.label for each in loaded for shape in each.shapes.values()}
     labels = shared_labels(folder, numbers, masks.class_names, clicked) if clicked else {own: own for own in numbers}
-    if clicked and labels:
-        listed = sorted((numbers[own] or 0, label) for own, label in labels.items())
+    if listed := sorted((numbers[own] or 0, label) for own, label in labels.items() if label != own):
         say(f"In the masks, {some([f'{number or "every object"} is {label}' for number, label in listed])}.")
     if labels and (missing := class_order(clicked - set(labels.values()))):
         say(f"No mask holds {some(missing)}. In an image with a mask, that is background unless it is clicked.")
