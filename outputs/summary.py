@@ -129,13 +129,14 @@ class Summary:
                 {"plate": plate, "well": well, "frame": frame, "class": label, "images": group.images} | group.figures()
                 for (plate, well, frame, label), group in by_well.items()
             ]
-            _write(folder / "wells.csv", ["well", "class", "images", "count"], rows)
+            _write(folder / "wells.csv", ["plate", "well", "frame", "class", "images", "count"], rows)
 
 
 def _write(path: Path, leading: Sequence[str], rows: Sequence[Row]) -> None:
     """Of the columns that say where an image is from, those that are blank throughout are left out."""
     blank = {name for name in ("plate", "scene", "frame") if all(row.get(name) is None for row in rows)}
-    write_csv(path, list(dict.fromkeys([*leading, *(name for row in rows for name in row if name not in blank)])), rows)
+    names = dict.fromkeys([*leading, *(name for row in rows for name in row)])
+    write_csv(path, [name for name in names if name not in blank], rows)
 
 
 def _tidy(value: float) -> float | None:

@@ -1,6 +1,8 @@
 """The rows of ``objects.csv``. docs/measurements.md defines each column."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,7 @@ class ObjectTable:
     def __init__(self, measures: Measures, objects: Instances, labels: Sequence[str]) -> None:
         self.measures, self.objects, self.image = measures, objects, measures.image
         self._names, self._pixels = np.array(["", *labels], object), measures.pixels
-        count = len(self._pixels)
+        self._present, count = np.flatnonzero(self._pixels), len(self._pixels)
         self._parents = np.zeros(count, int) if objects.parents is None else objects.parents
         self._children = np.bincount(self._parents[self._pixels > 0], minlength=count)
         self._whole = _whole_pixels(self._pixels, self._parents)
@@ -42,16 +44,18 @@ class ObjectTable:
             self._unit, self._scale = "um", 1000
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        present = np.flatnonzero(self._pixels)
-        for first in range(0, len(present), _BATCH):
-            columns = dict.fromkeys(OBJECT_COLUMNS) | self._columns(present[first : first + _BATCH])
-            count = len(present[first : first + _BATCH])
-            cells = [[None] * count if values is None else _cells(values) for values in columns.values()]
-            yield from (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
+        later = (self._present[first : first + _BATCH] for first in range(_BATCH, len(self._present), _BATCH))
+        for batch in chain([self._first_batch], map(self._columns, later)):
+            cells = dict.fromkeys(OBJECT_COLUMNS, (None,) * len(batch["id"])) | {n: _cells(batch[n]) for n in batch}
+            yield from (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
 
     def columns(self) -> list[str]:
         """Those that apply to this image, even if it has no objects."""
-        return list(self._columns(np.zeros(0, int)))
+        return list(self._first_batch)
+
+    @cached_property
+    def _first_batch(self) -> Columns:
+        return self._columns(self._present[:_BATCH])
 
     def _columns(self, numbers: np.ndarray) -> Columns:
         measures, pixels, parents = self.measures, self._pixels[numbers], self._parents[numbers]
@@ -139,7 +143,7 @@ def _rounded(values: np.ndarray) -> np.ndarray:
     return np.rint(values * scale) / scale
 
 
-def _cells(values: np.ndarray) -> list[Any]:
+def _cells(values: np.ndarray) -> Sequence[Any]:
     if values.dtype.kind == "f" and np.isnan(values).any():
         values = np.where(np.isnan(values), None, values.astype(object))
     return values.tolist()

@@ -1,9 +1,12 @@
 """The ``boxnet`` command. It imports nothing heavy until a command runs."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -163,6 +166,21 @@ _COMMANDS = {
         "images --clicks --run --port --host --steps --encoder --label --training-spacing --device",
     ),
 }
+# What a command is sure to import, with PyTorch and MONAI.
+_HEAVY = {
+    "boxnet.scripts:predict": "boxnet.scripts.prediction",
+    "boxnet.scripts:label": "boxnet.scripts.stages",
+    "boxnet.scripts:fit": "boxnet.scripts.stages",
+}
+
+
+def _import_for_good(module: str) -> None:
+    """Import a million objects that the garbage collector then never searches, which saves a second or more."""
+    gc.disable()
+    import_module(module)
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.unfreeze)  # or extension modules would report them as leaks
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -187,6 +205,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # What is not given keeps the default of the function, or of the config, that the command runs.
         given = vars(_parser().parse_args(argv)).items()
         arguments = {name: value for name, value in given if value is not None and value is not False}
+        if argv is None and arguments["function"] in _HEAVY:  # the process is ours
+            _import_for_good(_HEAVY[arguments["function"]])
         result = resolve_name(arguments.pop("function"))(**arguments)
     except (BoxNetError, OSError) as error:
         print(cause_of(error) or error, file=sys.stderr)

@@ -15,7 +15,7 @@ PANEL_SIDE = 440
 FIX_SIDE = 280
 OBJECTS_ACROSS = 12  # a zoomed strip is at most this many typical objects wide
 _BLANK = 44  # the grey that stands in for an image
-_CLICKS, _CHOSEN, _MASK = (255, 221, 0), (255, 64, 96), (0, 229, 255)
+_CLICKS, _CHOSEN, _MASK, _ADVICE = (255, 221, 0), (255, 64, 96), (0, 229, 255), (118, 255, 3)
 _PALETTE = np.array(
     [_MASK, (118, 255, 3), (255, 145, 0), (68, 138, 255), (255, 238, 88), (29, 233, 182), (255, 82, 82)], np.uint8
 )
@@ -77,8 +77,8 @@ def draw_fix(
     """
     index, centre = entry["slice"], np.array([entry["x"], entry["y"]])
     shapes = annotation.objects_on(index)
-    chosen = shapes.pop(entry["object"], None)
-    reach = max(entry["size"], 20, 1.3 * np.abs(chosen.points - centre).max() if chosen else 0)
+    chosen = [shapes.pop(n) for n in list(shapes) if annotation.entry(n) == entry["object"]]
+    reach = max(entry["size"], 20, *(1.3 * np.abs(shape.points - centre).max() for shape in chosen))
     left, top, width, height = window_round(centre, 2 * reach, image.size)
     size = _fitted(width, height, FIX_SIDE)
     pixels = _blank(*size) if blank else display(image.read_window(left, top, width, height, index=index, size=size))
@@ -88,9 +88,11 @@ def draw_fix(
         canvas.paint(ids, _PALETTE[:1], opacity=0.1)
     canvas.draw(shapes.values(), _CLICKS)
     if chosen:
-        canvas.draw([chosen], _CHOSEN, weight=2)
+        canvas.draw(chosen, _CHOSEN, weight=2)
     else:
         canvas.ring(centre, 0.8 * entry["size"])
+    if click := entry.get("click"):
+        canvas.ring(np.array(click[:2]), 0, _ADVICE)
     return Fix(entry, canvas.pixels, image.is_volume)
 
 
@@ -163,21 +165,24 @@ class _Canvas:
         self.pixels = cv2.blendLinear(self.pixels, colours, 1 - alpha, alpha)
 
     def draw(self, shapes: Iterable[Shape], colour: tuple[int, int, int], weight: int = 1) -> None:
-        """Draw each shape's box or polygon, and its clicks."""
+        """Draw each shape's box or outline, and its clicks."""
         for shape in shapes:
             points = shape.points
             if (points.max(0) < self.low).any() or (points.min(0) > self.low + self.extent).any():
                 continue
-            rings = [self._fixed(ring) for ring in (shape.outline() if shape.polygon else [shape.tilted_box.corners])]
+            rings = [
+                self._fixed(ring)
+                for ring in (shape.outline() if shape.polygon or shape.spine else [shape.tilted_box.corners])
+            ]
             cv2.polylines(self.pixels, rings, True, colour, weight, cv2.LINE_AA, self._SHIFT)
             radius = float(np.clip(shape.tilted_box.diameter * self.scale[0] / 20, 1, 2 + weight))
             for point in points if shape.clicks else ():
                 self._circle(point, radius + 1, (0, 0, 0), cv2.FILLED)
                 self._circle(point, radius, colour, cv2.FILLED)
 
-    def ring(self, centre: np.ndarray, radius: float) -> None:
+    def ring(self, centre: np.ndarray, radius: float, colour: tuple[int, int, int] = _CHOSEN) -> None:
         """Mark a place that has no clicks."""
-        self._circle(centre, max(radius * self.scale[0], 8), _CHOSEN, 2)
+        self._circle(centre, max(radius * self.scale[0], 8), colour, 2)
 
     def _circle(self, centre: np.ndarray, radius: float, colour: tuple[int, int, int], weight: int) -> None:
         fixed = round(radius * 2**self._SHIFT)

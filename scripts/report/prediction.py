@@ -20,7 +20,7 @@ from boxnet.scripts.report.content import Figure, Histogram, Report, Strip, Tabl
 from boxnet.scripts.report.page import MAX_STRIPS, write_report
 from boxnet.scripts.report.pictures import OBJECTS_ACROSS, window_round
 
-UNUSUAL = 4  # times the median image's count or size, or as much less
+UNUSUAL = 3
 OVERLAYS = 4
 _UNITS = {"area_um2": "µm²", "volume_um3": "µm³", "volume_ml": "mL", "area_mm2": "mm²", "volume_mm3": "mm³"}
 
@@ -56,7 +56,8 @@ def report_prediction(
                 yield replace(strip, caption="; ".join(filter(None, parts)))
 
     def figures(objects: Group) -> list[str]:
-        return [f"{objects.count:,}", _number(objects.mean(summary.size)), _number(objects.mean("confidence"), 3)]
+        sure = f"{objects.mean('confidence'):.3f}" if objects.count else "-"
+        return [f"{objects.count:,}", _number(objects.mean(summary.size)), sure]
 
     columns = ["Objects", f"Mean size ({unit})", "Mean confidence"]
     report = Report(
@@ -93,17 +94,19 @@ def report_prediction(
 def _ranked(summary: Summary) -> list[_Verdict]:
     """The images, least sure first, with those that stand out from the others taking every second place."""
     images = {stem: Group.of(groups.values()) for stem, groups in summary.groups.items()}
-    usual_count = median([objects.count for objects in images.values()] or [0])
-    usual_size = median([size for each in images.values() if (size := each.mean(summary.size)) > 0] or [math.nan])
+    counts = _usual_range([max(objects.count, 1) for objects in images.values()])
+    sizes = _usual_range([size for objects in images.values() if (size := objects.mean(summary.size)) > 0])
+    is_usually_found = 2 * sum(objects.count > 0 for objects in images.values()) > len(images)
 
     def reason(objects: Group) -> str:
-        size = objects.mean(summary.size)
         if not objects.count:
-            return "nothing was found" * bool(usual_count)
-        if max(objects.count, usual_count) > UNUSUAL * max(min(objects.count, usual_count), 1):
-            return f"far {'more' if objects.count > usual_count else 'fewer'} objects than usual"
-        if abs(math.log(size / usual_size)) > math.log(UNUSUAL):
-            return f"far {'larger' if size > usual_size else 'smaller'} objects than usual"
+            return "nothing was found" * is_usually_found
+        for value, (low, high), words in (
+            (objects.count, counts, ("fewer", "more")),
+            (objects.mean(summary.size), sizes, ("smaller", "larger")),
+        ):
+            if value < low or value > high:
+                return f"far {words[value > high]} objects than usual"
         return ""
 
     def sureness(verdict: _Verdict) -> float:
@@ -113,6 +116,15 @@ def _ranked(summary: Summary) -> list[_Verdict]:
     outliers = {each.stem: place for place, each in enumerate(each for each in verdicts if each.reason)}
     places = {each.stem: min(place + 0.5, outliers.get(each.stem, place + 1)) for place, each in enumerate(verdicts)}
     return sorted(verdicts, key=lambda each: places[each.stem])
+
+
+def _usual_range(values: Sequence[float]) -> tuple[float, float]:
+    """Tukey's fences on a logarithmic scale, and at least ``UNUSUAL`` times the median, either way."""
+    if not values:
+        return 0, math.inf
+    low, middle, high = np.percentile(values, [25, 50, 75]).tolist()
+    reach = (high / low) ** 1.5
+    return min(low / reach, middle / UNUSUAL), max(high * reach, middle * UNUSUAL)
 
 
 def _strip(results: Results, image: Image, *, several: bool) -> Strip:

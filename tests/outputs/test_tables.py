@@ -10,7 +10,7 @@ from skimage.measure import regionprops
 
 from boxnet.imaging import Image, Instances
 from boxnet.imaging.derived import with_channels
-from boxnet.outputs import measuring
+from boxnet.outputs import measuring, tables
 from boxnet.outputs.csv_file import write_csv
 from boxnet.outputs.results import Results
 from boxnet.outputs.tables import OBJECT_COLUMNS, object_rows
@@ -119,6 +119,7 @@ def test_measurements_agree_with_scikit_image_whatever_the_pieces(seed, depth, d
     pixels = random.uniform(0, 250, (*ids.shape, 2)).astype(dtype)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(measuring, "SIDE", side)
+        patch.setattr(tables, "_BATCH", side // 2)
         rows = object_rows(InMemory(pixels, spacing=(0.0005, 0.0005, 0.002)), alike(ids), ["a"])
     axes = slice(None) if depth > 1 else 0
     regions = regionprops(ids[axes], pixels[axes].astype(float), spacing=(2, 0.5, 0.5)[depth == 1 :])
