@@ -17,6 +17,7 @@ class Instances:
         open_ended: for each id, whether the object may go on past the last slice on which it is known, so that its
             volume is unknown. None if all are whole.
         covered: rows of (id, slice, row, column): pixels of an object that ``ids`` gives to another that crosses it.
+        likeness: how like its training images a model found this one, from 0 to 1.
     """
 
     ids: np.ndarray
@@ -25,6 +26,7 @@ class Instances:
     parents: np.ndarray | None = None
     open_ended: np.ndarray | None = None
     covered: np.ndarray | None = None
+    likeness: float = 1.0
 
     def class_map(self) -> np.ndarray:
         """The class index of every pixel."""

@@ -1,7 +1,7 @@
 """Pairing masks, clicks and images whose names carry other tools' endings."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
 from boxnet.imaging.parts import without_ending
@@ -23,7 +23,10 @@ def without_mask_ending(name: str) -> str:
 
 
 def pair(names: Iterable[str], others: Collection[str]) -> dict[str, str]:
-    """The partner of each stem that has one: the same stem, or else the only one that differs by such an ending."""
+    """The partner of each stem that has one: the same stem, or else the only one that differs by such an ending.
+
+    Failing that, a stem with no folder pairs with the only one of its name in any folder.
+    """
     pairs: dict[str, str] = {}
     left, right = defaultdict(list), defaultdict(list)
     for name in names:
@@ -34,6 +37,10 @@ def pair(names: Iterable[str], others: Collection[str]) -> dict[str, str]:
     for other in others:
         if other not in pairs and not (other.endswith("_0000") and f"{other[:-1]}1" in others):
             right[_base(other)].append(other)
+    everywhere = Counter(_base(other).rpartition("/")[2] for other in others) if left else Counter()
+    for base in [base for base in right if base not in left]:
+        if everywhere[name := base.rpartition("/")[2]] == 1:
+            right[name] = right[base]
     return pairs | {own[0]: right[base][0] for base, own in left.items() if len(own) == len(right[base]) == 1}
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from boxnet.errors import BoxNetError
-from boxnet.imaging import find_images, open_image, unread_images
+from boxnet.imaging import find_images, open_image, pair, unread_images
 
 
 def touch(folder, *names):
@@ -82,3 +82,8 @@ def test_a_loop_of_links_is_named(tmp_path):
         open_image(find_images(tmp_path)["a"])
     with pytest.raises(BoxNetError, match=r"a\.png"):
         find_images(tmp_path / "a.png")
+
+
+def test_a_name_with_no_folder_pairs_only_with_the_one_image_of_that_name():
+    images = ["A/1", "B/1", "A/2", "B/3", "C/4"]
+    assert pair(["1", "2_mask", "A/3", "4", "C/4"], images) == {"2_mask": "A/2", "C/4": "C/4"}
