@@ -43,6 +43,7 @@ class Case:
         channel_names: of the channels that are read, where the file states them.
         is_colour: whether they are the red, green and blue of a picture.
         origin: as its image's: cases that share it are never split between training and holding out.
+        selection: as its image's; and ``stored_channels``, how many the file has.
         class_numbers: the number and label of each class in its mask, if it has a mask of classes.
     """
 
@@ -59,6 +60,8 @@ class Case:
     channel_names: tuple[str, ...] = ()
     is_colour: bool = False
     origin: str = ""
+    selection: tuple[int, ...] = ()
+    stored_channels: int = 0
     class_numbers: tuple[tuple[int, str], ...] = ()
 
     def open(self) -> Image:
@@ -282,10 +285,9 @@ def _case(image: Image, annotation: Annotation, channels: Channels, numbers: Map
     hounsfield = None if image.is_slide else _hounsfield(image, image.read(), annotation)
     geometry = image.channels, image.depth, image.spacing, axis_codes(image) if image.is_volume else None
     chosen = tuple(channels), image.channel_names, image.is_colour
+    source = image.origin, image.selection, image.unselected.channels
     fixed = tuple((number, label) for label, number in numbers.items() if number)
-    return Case(
-        image.stem, image.path, annotation, digest.hexdigest(), *geometry, hounsfield, *chosen, image.origin, fixed
-    )
+    return Case(image.stem, image.path, annotation, digest.hexdigest(), *geometry, hounsfield, *chosen, *source, fixed)
 
 
 def _hounsfield(image: Image, pixels: np.ndarray, annotation: Annotation) -> np.ndarray | None:

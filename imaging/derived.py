@@ -102,7 +102,9 @@ def laid_flat(image: Image) -> Image:
 def with_channels(image: Image, channels: Channels) -> Image:
     """Some channels of ``image``, in the order given: by name in any letter case, or by number from 1."""
     indices = [_index(image, channel, alone=len(channels) == 1) for channel in channels]
-    return image if indices == list(range(image.channels)) else _Selection(image, indices)
+    chosen = image if indices == list(range(image.channels)) else _Selection(image, indices)
+    chosen.has_chosen_channels = True
+    return chosen
 
 
 def _index(image: Image, channel: str | int, *, alone: bool) -> int:

@@ -73,6 +73,7 @@ class Image(ABC):
         channel_names: one for each channel, where the file states them; else empty.
         is_rgb: whether the file stores colours. Callers want ``is_colour``.
         selection: the file's index of each channel, if only some were chosen or their order was changed.
+        has_chosen_channels: whether channels were asked for, be they all in their order.
         other_files: those that hold further channels.
         time_doubt: why the channels may really be time frames; else empty.
         qform: a NIfTI's second affine, which ITK and Slicer may prefer to ``affine``.
@@ -81,6 +82,7 @@ class Image(ABC):
 
     is_slide = False
     is_dicom_mask = False
+    has_chosen_channels = False
     is_lossy = False
     is_turned = False
     channel_names: tuple[str, ...] = ()
