@@ -1,5 +1,6 @@
 """Objects as polygons: tracing them from masks, painting them, and telling when one lies within another."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from secrets import token_hex
 from typing import Any
@@ -25,9 +26,11 @@ def geometry(shape: Shape) -> shapely.Geometry:
 
 def lies_within(inner: Shape, outer: Shape) -> bool:
     """Whether ``inner`` is inside a larger object of another class, as a nucleus is in its cell."""
-    if inner.label == outer.label:
-        return False
-    small, large = geometry(inner), geometry(outer)
+    return inner.label != outer.label and is_within(geometry(inner), geometry(outer))
+
+
+def is_within(small: shapely.Geometry, large: shapely.Geometry) -> bool:
+    """Whether one area lies inside a clearly larger one."""
     return small.area < _SMALLER * large.area and small.intersection(large).area >= WITHIN * small.area
 
 
@@ -60,11 +63,20 @@ def traced(mask: np.ndarray, origin: ArrayLike, group: Any = None, **fields: Any
             yield Shape(polygon=outer.tolist(), holes=tuple(hole.tolist() for hole in holes), group=shared, **fields)
 
 
-def predicted(found: Instances, labels: Sequence[str], origin: Sequence[int] = (0, 0)) -> Iterator[list[Shape]]:
-    """The polygons of each of a model's objects, on each slice. ``origin`` is the (x, y) of the first pixel."""
+def predicted(found: Instances, labels: Sequence[str], origin: Sequence[int] = (0, 0)) -> list[list[Shape]]:
+    """The polygons of each of a model's objects, in one group if they are several.
+
+    ``origin`` is the (x, y) of the first pixel.
+    """
+    objects, name = defaultdict[int, list[Shape]](list), token_hex(4)
     for index, number, visible, (left, top) in cut_out(found.ids):
         classes = found.classes[found.ids[index, top : top + visible.shape[0], left : left + visible.shape[1]]]
         own = found.classes[number]
         whole = with_inner(visible, (classes > 0) & (classes != own))
         on_slice = index if len(found.ids) > 1 else None
-        yield list(traced(whole, np.add(origin, (left, top)), label=labels[own - 1], slice=on_slice, source="model"))
+        fields = {"label": labels[own - 1], "slice": on_slice, "source": "model"}
+        objects[number] += traced(whole, np.add(origin, (left, top)), **fields)
+    return [
+        parts if len(parts) == 1 else [part.replace(group=f"{name}-{number}") for part in parts]
+        for number, parts in objects.items()
+    ]

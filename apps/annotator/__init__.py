@@ -1,6 +1,6 @@
-"""The six-click annotator, in napari.
+"""The annotator, in napari: click, train, correct, and train again.
 
-``editor``, ``assistant``, ``session`` and ``wording`` are plain Python. The other modules are the view.
+``session``, ``wording`` and all that they import are plain Python. ``panel`` and the other modules are the view.
 """
 
 import os
@@ -25,16 +25,19 @@ def annotate(
     spacing: Sequence[float] | None = None,
     training_spacing: Sequence[float] | None = None,
     device: str = "auto",
+    steps: int | None = None,
+    encoder: str | None = None,
 ) -> None:
     """Open ``images`` in napari, save every change into the folder ``clicks``, and return when the window closes.
 
     Args:
-        run: a trained model, which refines the outlines and suggests objects.
+        run: a trained model to start from, and where new ones are kept; by default ``CLICKS-run``.
         review: a ``review.json`` to step through, or the folder that holds it. By default the run's.
         labels: the classes, in the order of the number keys.
         spacing: the pixel size in millimetres, where files lack it.
         training_spacing: that of the run's training images, if their files lacked it. Slides need it.
-        device: where the run's model runs.
+        device: where models run and train.
+        steps: passed on to ``boxnet fit``, like ``encoder``.
     """
     try:
         import napari
@@ -47,6 +50,7 @@ def annotate(
     from boxnet.apps.annotator.session import Session
 
     model: dict[str, Any] = {"run": run, "training_spacing": training_spacing, "device": device}
+    model |= {"steps": steps, "encoder": encoder}
     with closing(Session(images, clicks, review=review, labels=labels, spacing=spacing, **model)) as session:
         open_window(session)
         napari.run()

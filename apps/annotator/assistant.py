@@ -1,49 +1,41 @@
-"""A trained model's help, worked out in the background: refined outlines, and objects to accept."""
+"""Help that is worked out in the background: outlines that follow the image, and a model's proposals."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
-import shapely
 
 from boxnet.annotations import Shape
-from boxnet.apps.model import ModelService, Rectangle
-from boxnet.apps.polygons import are_nested, geometry, predicted
+from boxnet.apps.figures import Figure
+from boxnet.apps.model import ModelService, Rectangle, first_outliner, refined
+from boxnet.apps.polygons import predicted
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, Instances
 
 MAX_PIXELS = 4096 * 4096
-
-
-class Memo[Key, Value]:
-    """A function's results by the identity of its argument: hashing every outline for each frame is too slow."""
-
-    def __init__(self, function: Callable[[Key], Value]) -> None:
-        self._function = function
-        self._results: dict[int, tuple[Key, Value]] = {}  # holding the key keeps its id from being used again
-
-    def __call__(self, key: Key) -> Value:
-        if id(key) not in self._results:
-            self._results[id(key)] = key, self._function(key)
-        return self._results[id(key)][1]
+MAX_VOXELS = 2**26  # of a volume that is predicted whole; a larger one gets proposals slice by slice
 
 
 class Assistant:
-    """Runs a model on two threads, so that an outline never waits for a whole image's predictions.
+    """Works on two threads, so that an outline never waits for a whole image's proposals.
 
     Attributes:
+        model: the newest, once there is one.
         news: an entry for each piece of work that has ended: an error's message, or "" for a result.
     """
 
-    def __init__(self, model: ModelService) -> None:
+    def __init__(self, model: ModelService | None = None) -> None:
         self.model = model
         self.news: SimpleQueue[str] = SimpleQueue()
         self.refiner, self.predictor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 
-    def attempt(self, work: Callable[..., None], *arguments: Any) -> None:
+    def prepare(self) -> None:
+        """Load what the first outline needs, which takes seconds, while its clicks are being made."""
+        self.refiner.submit(self.attempt, first_outliner)
+
+    def attempt(self, work: Callable[..., object], *arguments: Any) -> None:
         """Do ``work`` and report it. Whatever goes wrong with the model, clicking must go on."""
         try:
             work(*arguments)
@@ -54,62 +46,52 @@ class Assistant:
 
 
 class Advice:
-    """What an assistant has found, and is still to find, in one image."""
+    """What an assistant's present model has found, and is still to find, in one image.
+
+    Attributes:
+        proposals: all so far. The list is replaced, and never changed.
+    """
 
     def __init__(self, assistant: Assistant, image: Image) -> None:
-        self._assistant, self._image = assistant, image
-        self._outlines: dict[int, tuple[Shape, list[np.ndarray]]] = {}
-        self._wanted: list[Shape] = []
-        self._predictions: dict[int, list[Shape]] = {}
+        self._assistant, self._image, self.model = assistant, image, assistant.model
+        self.proposals: list[Figure] = []
+        self._refined: set[Figure] = set()
+        self._wanted: list[Figure] = []
+        self._found: dict[int, list[Figure]] = {}
         self._predicting: Future[None] | None = None
         self._visited: int | None = None
-        self._footprint = Memo(_footprint)
-        self._are_nested = Memo[Shape, Memo[Shape, bool]](lambda shape: Memo(partial(are_nested, shape)))
+        self._is_whole = image.is_volume and image.depth * image.height * image.width <= MAX_VOXELS
 
     @property
     def is_predicting(self) -> bool:
-        """Whether predictions are on their way."""
+        """Whether proposals are on their way."""
         return self._predicting is not None and not self._predicting.done()
 
-    def outline(self, shape: Shape) -> list[np.ndarray] | None:
-        """The refined outline, once there is one."""
-        return self._outlines[id(shape)][1] if id(shape) in self._outlines else None
-
-    def refine(self, shapes: Sequence[Shape], neighbours: Sequence[Shape]) -> None:
-        """Work out the outlines of ``shapes``, the last first, in place of those asked for before."""
+    def refine(self, figures: Sequence[Figure], neighbours: Sequence[Figure]) -> None:
+        """Refine ``figures``, the last first, in place of those asked for before."""
         self._wanted.clear()
-        self._wanted = [shape for shape in shapes if shape.polygon is None and id(shape) not in self._outlines]
+        self._wanted = [figure for figure in figures if not figure.is_exact and figure not in self._refined]
         if self._wanted:
             self._assistant.refiner.submit(self._work_through, self._wanted, neighbours)
 
     def predict(self, index: int, window: Rectangle) -> None:
         """Find the objects in a window of slice ``index``, in place of any search that has not begun."""
+        if self.model is None:
+            raise BoxNetError("That needs a model. Press Train (T) first.")
         if window[2] * window[3] > MAX_PIXELS:
             raise BoxNetError(f"Zoom in first: the model looks at no more than {MAX_PIXELS >> 20} megapixels at once.")
         if self._predicting:
             self._predicting.cancel()
-        self._predicting = self._assistant.predictor.submit(self._assistant.attempt, self._predict, index, window)
+        where = (0, None) if self._is_whole else (index, window)
+        self._predicting = self._assistant.predictor.submit(self._assistant.attempt, self._predict, self.model, *where)
 
     def visit(self, index: int) -> None:
-        """Predict a whole slice, unless that is done or the image is too large."""
-        image, fresh = self._image, index != self._visited and index not in self._predictions
+        """Predict a slice, or all of the volume, unless that is done or the image is too large."""
+        image, index = self._image, 0 if self._is_whole else index
+        is_fresh = index != self._visited and index not in self._found
         self._visited = index
-        if fresh and not image.is_slide and image.width * image.height <= MAX_PIXELS:
+        if self.model and is_fresh and not image.is_slide and image.width * image.height <= MAX_PIXELS:
             self.predict(index, (0, 0, *image.size))
-
-    def suggestions(self, index: int, objects: Sequence[Shape]) -> list[Shape]:
-        """The predictions on a slice, less those that are one of ``objects``: the middle of either is in the other."""
-        predictions = self._predictions.get(index, [])
-        if not predictions or not objects:
-            return predictions
-        (areas, middles), (taken, centres) = (
-            zip(*map(self._footprint, shapes), strict=True) for shapes in (predictions, objects)
-        )
-        holding = shapely.STRtree(centres).query(areas, "intersects")
-        held = shapely.STRtree(middles).query(taken, "intersects")[::-1]
-        pairs = np.hstack([holding, held])
-        covered = {n for n, other in pairs.T.tolist() if not self._are_nested(predictions[n])(objects[other])}
-        return [shape for n, shape in enumerate(predictions) if n not in covered]
 
     def stop(self) -> None:
         """Give up the work that has not begun."""
@@ -117,37 +99,29 @@ class Advice:
         if self._predicting:
             self._predicting.cancel()
 
-    def _work_through(self, wanted: list[Shape], neighbours: Sequence[Shape]) -> None:
-        for shape in wanted[::-1]:
-            if wanted and id(shape) not in self._outlines:  # the list is emptied when it is no longer wanted
-                self._assistant.attempt(self._refine, shape, neighbours)
+    def _work_through(self, wanted: list[Figure], neighbours: Sequence[Figure]) -> None:
+        for figure in wanted[::-1]:
+            if wanted and figure not in self._refined:  # the list is emptied when it is no longer wanted
+                self._assistant.attempt(self._refine, figure, neighbours)
 
-    def _refine(self, shape: Shape, neighbours: Sequence[Shape]) -> None:
-        rings = None
-        try:
-            rings = self._assistant.model.outline(self._image, shape, neighbours)
-        finally:  # a failure is not tried again
-            self._outlines[id(shape)] = shape, rings or shape.outline()
+    def _refine(self, figure: Figure, neighbours: Sequence[Figure]) -> None:
+        self._refined.add(figure)  # a failure is not tried again
+        figure.refined = refined(self.model, self._image, figure, neighbours)
 
-    def _predict(self, index: int, window: Rectangle) -> None:
-        model = self._assistant.model
-        found = model.segment(self._image, window, index)
-        self._predictions[index] = list(whole_objects(found, model.labels, self._image, index, window))
+    def _predict(self, model: ModelService, index: int, window: Rectangle | None) -> None:
+        image, found = self._image, model.segment(self._image, window, index)
+        objects = whole_objects(found, model.labels, image, index, window) if window else predicted(found, model.labels)
+        figures = (Figure(entries, image) for entries in objects)
+        self._found[index] = [figure for figure in figures if figure.volume]  # traced here, off the window's thread
+        self.proposals = [figure for own in self._found.values() for figure in own]
 
 
 def whole_objects(
     found: Instances, labels: Sequence[str], image: Image, index: int, window: Rectangle
-) -> Iterator[Shape]:
+) -> Iterator[list[Shape]]:
     """The objects found in a window as polygons, less those that it cuts short of the image's own edge."""
     start, end = np.array(window[:2]), np.add(window[:2], window[2:])
     for pieces in predicted(found, labels, window[:2]):
-        shape = max(pieces, key=lambda piece: shapely.Polygon(piece.points).area)
-        low, high = shape.points.min(0) + 0.5, shape.points.max(0) + 0.5
-        if not (((low == start) & (start > 0)) | ((high == end) & (end < image.size))).any():
-            yield shape.replace(slice=index if image.is_volume else None, group=None)
-
-
-def _footprint(shape: Shape) -> tuple[shapely.Geometry, shapely.Geometry]:
-    area = geometry(shape)
-    shapely.prepare(area)
-    return area, area.point_on_surface()
+        points = np.vstack([piece.points for piece in pieces]) + 0.5
+        if not (((points.min(0) == start) & (start > 0)) | ((points.max(0) == end) & (end < image.size))).any():
+            yield [piece.replace(slice=index) for piece in pieces] if image.is_volume else pieces

@@ -9,6 +9,7 @@ import numpy as np
 from napari import Viewer
 from napari.layers import Layer
 
+from boxnet.apps.slice_plane import Z
 from boxnet.imaging import Image, axis_codes
 
 TILE = 1024
@@ -70,7 +71,15 @@ def add_picture(viewer: Viewer, image: Image) -> list[Layer]:
             low, high = np.percentile(values, [0.5, 99.5])
             layer.contrast_limits_range = values.min(), values.max()
             layer.contrast_limits = (low, high) if low < high else layer.contrast_limits_range
-    # Scans hang as radiologists expect: the head or the front at the top, the patient's left or back on the right.
-    x, y, _ = tuple(axis_codes(image) or "LPS")
-    viewer.scene.camera.orientation2d = "up" if y in "AS" else "down", "left" if x in "RA" else "right"
+    across, down = screen_directions(image, Z)
+    viewer.scene.camera.orientation2d = "up" if down < 0 else "down", "left" if across < 0 else "right"
     return layers
+
+
+def screen_directions(image: Image, axis: int) -> tuple[int, int]:
+    """For a plane across ``axis``: 1 if its first coordinate grows to the right and its second downwards, or else -1.
+
+    Scans hang as radiologists expect: the head or the front at the top, the patient's left or back on the right.
+    """
+    first, second = (code for n, code in enumerate(axis_codes(image) or "LPI") if n != axis)
+    return -1 if first in "RA" else 1, -1 if second in "AS" else 1

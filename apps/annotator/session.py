@@ -1,4 +1,4 @@
-"""The annotator's state: which one is open, the classes, the counts, and the places to review."""
+"""The annotator's state: which image is open, the classes, the counts, the model, and the places to review."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,9 +13,12 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from boxnet.annotations import Annotation
 from boxnet.annotations.clicks import DEFAULT_LABEL, Coordinate, Index, Name, label_key
 from boxnet.apps.annotator.assistant import Advice, Assistant
-from boxnet.apps.annotator.editor import Draft, Editor
-from boxnet.apps.model import ModelService
-from boxnet.apps.store import ClicksStore, class_name, is_finished
+from boxnet.apps.annotator.editor import Editor
+from boxnet.apps.annotator.loop import Loop
+from boxnet.apps.annotator.state import Draft
+from boxnet.apps.slice_plane import Z
+from boxnet.apps.store import ClicksStore, class_name, has_known_area, is_finished
+from boxnet.apps.training import Job
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json, write_json
 from boxnet.imaging import Image, find_images, open_image
@@ -53,6 +56,8 @@ class Session:
         image: the open image, or None if it cannot be read.
         editor: its editor, or None if the image or its clicks file cannot be read. ``problem`` then says why.
         progress: "complete", "started" or "unreadable", for each image that has a clicks file.
+        has_news: whether the clicks have changed since the last training began.
+        is_seeking: whether the next image is being chosen.
     """
 
     def __init__(
@@ -66,33 +71,51 @@ class Session:
         spacing: Sequence[float] | None = None,
         training_spacing: Sequence[float] | None = None,
         device: str = "auto",
+        steps: int | None = None,
+        encoder: str | None = None,
     ) -> None:
         self.images = find_images(images.absolute())
         if not self.images:
             raise BoxNetError(f"{images}: holds no images")
-        self._store, self._spacing = ClicksStore(clicks), spacing
-        clicked = self._store.paths().keys() & self.images.keys()
-        if review is None and run is not None and (run / "review.json").exists():
-            review = run
-        self.places = [place for place in read_places(review) if place.image in self.images] if review else []
-        self.reviewing: int | None = None
-        self.assistant = Assistant(ModelService(run, device, training_spacing)) if run else None
+        self._store, self._spacing = ClicksStore(clicks, self.images.keys), spacing
+        files = {stem: path for stem, path in self._store.paths().items() if stem in self.images}
+        folder = self._store.folder.resolve()
+        job = Job(
+            images=images.absolute(),
+            clicks=folder,
+            run=run.absolute() if run else folder.with_name(f"{folder.name.removesuffix('-clicks')}-run"),
+            device=device,
+            spacing=spacing and tuple(spacing),
+            training_spacing=training_spacing and tuple(training_spacing),
+            steps=steps,
+            encoder=encoder,
+        )
+        self.loop = Loop(job, lambda stem: open_image(self.images[stem], spacing))
+        self._given_review = review
+        self._read_review()
+        self.assistant = Assistant(self.loop.model)
+        newest, self.is_seeking = self.loop.rounds.newest(), False
+        self.has_news = not newest or any(
+            path.stat().st_mtime_ns > newest[0] for path in files.values() if path.exists()
+        )
         self.image: Image | None = None
         self.editor: Editor | None = None
         self.advice: Advice | None = None
         self.problem = ""
         self.progress: dict[str, str] = {}
         self._editors: dict[str, Editor] = {}
+        self._teaching: dict[str, bool] = {}  # whether each image is complete anywhere
+        self._recorded: Annotation | None = None
 
         self._bookmark = Bookmark()
         with suppress(BoxNetError, ValidationError):  # it is a convenience, and holds no finished work
             self._bookmark = Bookmark.model_validate(read_json(clicks / BOOKMARK))
         self._labels: dict[str, None] = {}
-        trained = self.assistant.model.labels if self.assistant else ()
+        trained = self.loop.model.labels if self.loop.model else ()
         for name in (*(labels or self._bookmark.labels), *filter(None, trained)):
             self.add_label(name)
         self._label = self._bookmark.label
-        survey = Thread(target=self._survey, args=[sorted(clicked)], daemon=True)
+        survey = Thread(target=self._survey, args=[sorted(files)], daemon=True)
         survey.start()
         survey.join(SURVEY_SECONDS)
         self.go(self._bookmark.image if self._bookmark.image in self.images else next(iter(self.images)))
@@ -133,7 +156,8 @@ class Session:
 
     def go(self, stem: str) -> None:
         """Open an image. Each keeps its own history, slice and draft."""
-        self.close()
+        tool = self.editor.tool if self.editor else "six"
+        self._leave()
         self.stem, self.image, self.editor, self.advice, self.problem = stem, None, None, None, ""
         try:
             image = open_image(self.images[stem], self._spacing)
@@ -148,7 +172,9 @@ class Session:
             self.progress[stem] = "unreadable"
             return
         self.editor = self._editors[stem]
-        self.advice = Advice(self.assistant, image) if self.assistant else None
+        if not self.editor.state.draft.points and (tool != "solid" or image.is_volume):
+            self.editor.tool = tool
+        self.advice, self._recorded = Advice(self.assistant, image), self.editor.annotation
         self._note_labels(self.editor.annotation)
         self._note_progress(self.editor)
 
@@ -159,6 +185,57 @@ class Session:
         if not 0 <= position < len(stems):
             raise BoxNetError(f"This is the {'last' if by > 0 else 'first'} image.")
         self.go(stems[position])
+
+    @property
+    def can_train(self) -> bool:
+        """Whether any space is known to be background, without which no model can be trained."""
+        return any(self._teaching.copy().values())
+
+    @property
+    def unfinished(self) -> list[str]:
+        """The other images that are not complete, from the one after the open one."""
+        stems = list(self.images)
+        position = stems.index(self.stem)
+        others = stems[position + 1 :] + stems[:position]
+        return [stem for stem in others if self.progress.get(stem) not in ("complete", "unreadable")]
+
+    def train(self) -> None:
+        """Start a round of training on all that is saved."""
+        if not self.can_train:
+            raise BoxNetError("Training needs an image, a slice or a region that is marked as complete.")
+        self.loop.train()
+        self.has_news = False
+
+    def cancel_training(self) -> None:
+        """Stop the training, and keep the model that there is."""
+        self.has_news |= self.loop.progress() is not None
+        self.loop.cancel()
+
+    def seek(self) -> None:
+        """Open the image in which clicks will help most, as soon as the model has looked at the others."""
+        if not self.unfinished:
+            raise BoxNetError("Every other image is complete.")
+        self.loop.rank(self.unfinished)
+        self.is_seeking = True
+        self.poll()
+
+    def poll(self) -> bool:
+        """Take up what has ended in the background, and tell whether anything has. Raises what has failed."""
+        try:
+            changed = self.loop.poll()
+        except BoxNetError:
+            self.has_news = True
+            raise
+        if changed:
+            self._take_up_model()
+        if self.is_seeking and (stem := self.loop.next_image(self.unfinished or [self.stem])):
+            self.go(stem)
+            changed = True
+        if self.editor and self.advice:
+            self.advice.visit(self.editor.slice)
+            changed |= self.editor.proposals is not self.advice.proposals
+            self.editor.proposals = self.advice.proposals
+        return changed
 
     def review(self, by: int) -> Place:
         """Go forward or back through the places to review, and select the object in question."""
@@ -171,7 +248,7 @@ class Session:
         if place.image != self.stem:
             self.go(place.image)
         if self.editor:
-            self.editor.slice = min(place.slice, self.editor.file.depth - 1)
+            self.editor.axis, self.editor.slice = Z, place.slice
             # By position, since deleting an object renumbers those after it.
             self.editor.select(None if place.object is None else (place.x, place.y))
         return place
@@ -180,9 +257,12 @@ class Session:
         """After an edit, update the counts and the bookmark."""
         editor = self.editing()
         self._note_progress(editor)
+        self.has_news |= editor.annotation is not self._recorded
+        self._recorded, self.is_seeking = editor.annotation, False
         if editor.annotation.objects and not self._labels:
             self._note_labels(editor.annotation)
-        bookmark = Bookmark(image=self.stem, draft=editor.draft, labels=list(self._labels), label=self._label)
+        draft = editor.draft_in(editor.plane(editor.state.draft.axis))
+        bookmark = Bookmark(image=self.stem, draft=draft, labels=list(self._labels), label=self._label)
         if bookmark != self._bookmark:
             try:
                 write_json(self._store.folder / BOOKMARK, bookmark.model_dump())
@@ -192,20 +272,43 @@ class Session:
 
     def counts(self) -> Counter[str]:
         """The open image's objects by class. An object in parts counts once."""
-        annotation = self.editor.annotation if self.editor else Annotation(objects=())
-        labels = {n: shape.label for n, shape in zip(annotation.instance_ids(), annotation.objects, strict=True)}
-        return Counter(labels.values())
+        figures = self.editor.figures if self.editor else ()
+        return Counter(figure.label for figure in figures if not figure.is_rejected)
 
     def close(self) -> None:
-        """Stop the model's work on the open image. Nothing needs saving."""
-        if self.advice:
+        """Stop all work in the background. Nothing needs saving."""
+        self._leave()
+        self.loop.close()
+
+    def _leave(self) -> None:
+        self.is_seeking = False
+        if self.advice and self.editor:
             self.advice.stop()
+            self.editor.proposals = ()
+
+    def _take_up_model(self) -> None:
+        self.assistant.model = self.loop.model
+        if self.advice and self.image:
+            self.advice.stop()
+            self.advice = Advice(self.assistant, self.image)
+        if self._given_review is None:
+            self._read_review()
+        self.loop.rank(self.unfinished)
+
+    def _read_review(self) -> None:
+        """The places that were named, or else those of the newest model."""
+        source, newest = self._given_review, self.loop.rounds.newest()
+        if source is None and (folder := newest[1] if newest else self.loop.job.run).joinpath("review.json").exists():
+            source = folder
+        self.places = [place for place in read_places(source) if place.image in self.images] if source else []
+        self.reviewing: int | None = None
 
     def _note_labels(self, annotation: Annotation) -> None:
         self._labels.update(dict.fromkeys(sorted({shape.label for shape in annotation.objects})))
 
     def _note_progress(self, editor: Editor) -> None:
         self.progress[self.stem] = _progress(editor.annotation, editor.file.depth)
+        self._teaching[self.stem] = has_known_area(editor.annotation)
 
     def _survey(self, stems: Sequence[str]) -> None:
         for stem in stems:
@@ -216,6 +319,7 @@ class Session:
                 self.progress.setdefault(stem, "unreadable")
             else:
                 self.progress.setdefault(stem, _progress(annotation, file.depth))
+                self._teaching.setdefault(stem, has_known_area(annotation))
                 self._note_labels(annotation)
 
 

@@ -13,6 +13,7 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from boxnet import __version__
 from boxnet.annotations import Shape, class_order
 from boxnet.apps.model import Rectangle
+from boxnet.apps.rounds import Rounds
 from boxnet.apps.server import replies
 from boxnet.apps.server.archive import Archive, is_archive
 from boxnet.apps.server.asap import check_flat
@@ -21,7 +22,7 @@ from boxnet.apps.server.datastore import ClicksDatastore
 from boxnet.apps.server.image_folder import ImageFolder
 from boxnet.apps.server.labelling import Labelling
 from boxnet.apps.server.strategies import AnyImage, LeastSure
-from boxnet.apps.server.training import Fit, Models
+from boxnet.apps.server.training import Fit
 from boxnet.apps.server.uploads import PrivateSessions, is_upload, open_upload, scratch
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, stem
@@ -32,7 +33,7 @@ _OPTIONS = ("clicks", "run", "steps", "encoder", "labels", "training_spacing", "
 
 
 class Task(InferTask):
-    """One of the two models. A call gives a file or None, and the reply's parameters."""
+    """One of the models. A call gives a file or None, and the reply's parameters."""
 
     def __init__(self, labelling: Labelling, kind: InferType, description: str, **config: Any) -> None:
         super().__init__(kind, None, 3, description, config)
@@ -51,10 +52,11 @@ class Task(InferTask):
         image, output = grid.image, request.get("output")
         window = _window(image, request) if output in ("asap", "json") else None
         mask, polygons, params = None, list[Shape](), dict[str, Any]()
-        if self.type == InferType.DEEPEDIT:
+        correcting = self.type == InferType.DEEPGROW
+        if correcting or self.type == InferType.DEEPEDIT:
             if "session" in request:
                 raise BoxNetError("press Upload Volume first, so that the clicks can be stored")
-            polygons, params = labelling.click(grid, request, window, keep=keep)
+            polygons, params = labelling.click(grid, request, window, keep=keep, correcting=correcting)
         elif window:
             polygons = labelling.polygons(image, window, keep=keep)
         else:
@@ -68,6 +70,9 @@ class Task(InferTask):
         # Slicer takes the nth name for the value n, so unused values need names too. It makes no segment of them.
         params["label_names"] = _numbered([label or f"(unused {n})" for n, label in enumerate(labels, 1)])
         mask = replies.painted(image, polygons, labels) if mask is None else mask
+        if correcting:  # clients take this kind of model's mask for that of the one class
+            label = labelling.chosen(request)
+            mask, params["label_names"] = (mask == _numbered(labels).get(label, -1)).astype(np.uint8), {label: 1}
         return str(replies.mask_file(mask, grid, request)), params
 
 
@@ -84,7 +89,7 @@ class BoxNetApp(MONAILabelApp):
         name = images.stem if images.suffix.lower() == ".json" else stem(images)
         clicks, run = (Path(conf.get(key, images.parent / f"{name}-{key}")).resolve() for key in ("clicks", "run"))
         self.folder = Archive(studies, images, clicks) if is_archive(studies) else ImageFolder(images, clicks)
-        models = Models(run, conf.get("device", "auto"), as_spacing(conf.get("training_spacing")))
+        models = Rounds(run, conf.get("device", "auto"), as_spacing(conf.get("training_spacing")))
         self.labelling = Labelling(self.folder, models, conf.get("labels", "").split(","))
         scratch()
         super().__init__(app_dir, studies, conf, "BoxNet", "Six clicks an object to a trained model", __version__)
@@ -93,10 +98,12 @@ class BoxNetApp(MONAILabelApp):
         return ClicksDatastore(self.labelling)
 
     def init_infers(self) -> dict[str, Task]:
-        clicks = "Six clicks an object: two near the centre along its direction, then its four extreme points"
+        clicks = "Six points an object: two along its middle and its four extremes on one slice, or its six in 3D"
+        corrections = "Foreground points where an object or a proposal should be, and background where it should not"
         return {
             "segmentation": Task(self.labelling, InferType.SEGMENTATION, "The trained model; empty until there is one"),
-            "clicks": Task(self.labelling, InferType.DEEPEDIT, clicks, complete=False),
+            "clicks": Task(self.labelling, InferType.DEEPEDIT, clicks, complete=False, proposals=True),
+            "corrections": Task(self.labelling, InferType.DEEPGROW, corrections, proposals=True),
         }
 
     def init_trainers(self) -> dict[str, Fit]:
@@ -120,7 +127,7 @@ class BoxNetApp(MONAILabelApp):
 
     def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
         if (task := self._infers.get(str(request.get("model")))) is None:
-            raise HTTPException(404, f"the models are {' and '.join(self._infers)}")
+            raise HTTPException(404, f"the models are {', '.join(self._infers)}")
         file, params = task(request)
         return {"file": file, "params": params}
 

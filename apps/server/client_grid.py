@@ -72,7 +72,7 @@ class ClientGrid:
 
 def _itk_placement(image: Image) -> np.ndarray | None:
     """Where ITK puts the file, which for a picture follows its print resolution. None if ITK sees another grid."""
-    if extension(image.path) not in _SHARED or image.is_slide:
+    if extension(image.path) not in _SHARED or image.is_slide or (image.scene, image.frame) != (None, None):
         return None
     reader: Any = sitk.ImageFileReader()
     reader.SetFileName(str(image.path))

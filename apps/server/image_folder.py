@@ -15,7 +15,7 @@ from fastapi import HTTPException
 from boxnet.annotations import read_clicks
 from boxnet.apps.server.client_grid import ClientGrid
 from boxnet.apps.server.uploads import open_upload, scratch
-from boxnet.apps.store import ClicksStore
+from boxnet.apps.store import ClicksStore, has_known_area
 from boxnet.errors import BoxNetError
 from boxnet.files import atomic, write_text
 from boxnet.imaging import Image, find_images, open_image
@@ -41,7 +41,8 @@ class ImageFolder:
     """
 
     def __init__(self, images: Path, clicks: Path) -> None:
-        self.images, self.clicks, self.replaced = images, ClicksStore(clicks), ClicksStore(clicks / ".replaced")
+        self.images, self.clicks = images, ClicksStore(clicks, self.names)
+        self.replaced = ClicksStore(clicks / ".replaced")
         self._summaries: dict[Path, tuple[int, Summary]] = {}
         self._copies: dict[str, tuple[tuple[int, bool], Path]] = {}
 
@@ -87,7 +88,7 @@ class ImageFolder:
             if len(self._copies) >= _KEPT_COPIES:
                 self._copies.pop(next(iter(self._copies)))[1].unlink(missing_ok=True)
             suffix = ".nrrd" if grid.is_copy else extension(image.path)
-            target = Path(tempfile.mkdtemp(dir=scratch().name), stem + suffix)
+            target = Path(tempfile.mkdtemp(dir=scratch().name), stem.replace("/", "_") + suffix)
             self._copies[name] = key, grid.copy().move(target) if grid.is_copy else image.path.copy(target)
         return self._copies[name][1]
 
@@ -122,7 +123,7 @@ class ImageFolder:
                 if found.complete is None:  # then it depends on the kind of image
                     found = self.clicks.open(self.open(name)).load()
                 labels = frozenset(shape.label for shape in found.objects)
-                summary = Summary(labels, bool(found.complete or found.slices or found.regions))
+                summary = Summary(labels, has_known_area(found))
             except BoxNetError as error:
                 logger.warning("%s", error)
                 summary = Summary()

@@ -4,9 +4,11 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 import numpy as np
@@ -14,17 +16,22 @@ from cachetools import LRUCache
 
 from boxnet.annotations import Shape, class_order
 from boxnet.annotations.clicks import DEFAULT_LABEL
-from boxnet.apps.model import Rectangle
+from boxnet.apps import edits
+from boxnet.apps.figures import Figure, Figures, Sections, undecided
+from boxnet.apps.model import Rectangle, refined
 from boxnet.apps.polygons import predicted
+from boxnet.apps.rounds import Rounds
 from boxnet.apps.server import replies
 from boxnet.apps.server.asap import check_flat, read_asap
 from boxnet.apps.server.client_grid import ClientGrid
+from boxnet.apps.server.corrections import ClientCorrections, stored_points
 from boxnet.apps.server.image_folder import ImageFolder
 from boxnet.apps.server.mask_edits import still_shown
-from boxnet.apps.server.points import ClientClicks, lists_in
+from boxnet.apps.server.points import ClientClicks, label_in, lists_in, points_in, points_of
+from boxnet.apps.server.stand_ins import StandIns
 from boxnet.apps.server.submission import Shown, completed, fingerprint, with_drawing, with_mask
-from boxnet.apps.server.training import Models
 from boxnet.apps.server.uploads import read_mask
+from boxnet.apps.slice_plane import SlicePlane, Z
 from boxnet.apps.store import class_name
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image
@@ -35,16 +42,25 @@ type Request = Mapping[str, Any]
 _KEPT_MASKS = 8
 
 
+@dataclass
+class Client:
+    """What one client has placed on one image."""
+
+    clicks: ClientClicks = field(default_factory=ClientClicks)
+    corrections: ClientCorrections = field(default_factory=ClientCorrections)
+
+
 class Labelling:
     """Answers clients, and remembers what each has sent and been sent, by which their edits are known."""
 
-    def __init__(self, folder: ImageFolder, models: Models, labels: Sequence[str]) -> None:
+    def __init__(self, folder: ImageFolder, models: Rounds, labels: Sequence[str]) -> None:
         self.folder, self.models = folder, models
         self._labels = {class_name(label) for label in labels if label.strip()}
-        self._clicks: dict[Path, dict[str, ClientClicks]] = defaultdict(dict)  # by image and client
+        self._clients: dict[Path, dict[str, Client]] = defaultdict(dict)  # by image and client
         self._shown: LRUCache[tuple[Path, str], Callable[[], Shown]] = LRUCache(_KEPT_MASKS)  # traced only on Submit
         self._predictions: dict[Path, set[int]] = defaultdict(set)  # of the polygons sent, by fingerprint
-        self._outlined: tuple[object, Image | None, dict[Shape, Shape]] = None, None, {}
+        self._proposals: LRUCache[tuple[Path, str], Callable[[], list[Figure]]] = LRUCache(_KEPT_MASKS)
+        self._outlined: tuple[object, Image | None, dict[tuple[Shape, ...], Sections]] = None, None, {}
 
     def labels(self, *more: str) -> list[str]:
         """The class of each mask value from 1: the model's, with "" for its unused numbers, then the others."""
@@ -58,48 +74,62 @@ class Labelling:
 
     def reopened(self, image: Image, request: Request) -> None:
         """Note that a client starts afresh on an image, so that what it leaves out is not taken for deleted."""
-        self._clicks.pop(image.path, None)
+        self._clients.pop(image.path, None)
+        self._proposals.pop(_key(image, request), None)
         self._shown.pop(_key(image, request), None)
 
     def click(
-        self, grid: ClientGrid, request: Request, window: Rectangle | None, *, keep: bool
+        self, grid: ClientGrid, request: Request, window: Rectangle | None, *, keep: bool, correcting: bool = False
     ) -> tuple[list[Shape], dict[str, Any]]:
-        """Take a request's points. Return the outlines of the image's objects, and what to say of the points.
+        """Take a request's points. Return the outlines of the objects and proposals, and what to say of the points.
 
         Args:
             window: the region that the client asks about, if it sends only that region's points.
             keep: whether the image is one of the folder's, and its clicks are stored.
+            correcting: whether its foreground points are corrections, and not sixes.
         """
-        image, clicks = grid.image, ClientClicks()
-        lists = lists_in(request, grid, next(filter(None, self.labels())))
-        if keep:
-            if not window:
-                clicks = self._clicks[image.path].setdefault(str(request.get("client_id")), clicks)
-            file, replaced = self.folder.clicks.open(image), self.folder.replaced.open(image).load().objects
-            before = file.load()
-            objects = clicks.update(before.objects, lists, grid, replaced)
+        image, client, key = grid.image, Client(), _key(grid.image, request)
+        is_known = keep and not window
+        if is_known:
+            client = self._clients[image.path].setdefault(key[1], client)
+        proposals = self._proposals.get(key, list)() if is_known and request.get("proposals") is not False else []
+        file = self.folder.clicks.open(image) if keep else None
+        before = file.load() if file else None
+        stored, replaced = (before.objects, self.folder.replaced.open(image).load().objects) if before else ((), ())
+        objects = self._placed(client, grid, request, stored, replaced, proposals, correcting=correcting)
+        if file and before:
             self.labels(*(shape.label for shape in objects))
-            after = before.replace(objects=objects)
-            if request.get("complete") is True:
-                after = completed(after, image)
+            after = before.replace(objects=_without_overruled(objects, stored, image))
+            after = completed(after, image) if request.get("complete") is True else after
             if after != before:
                 file.save(after)
-        else:
-            objects = clicks.update((), lists, grid)
-        for problem in clicks.problems:
+        problems = ([] if correcting else client.clicks.problems) + client.corrections.problems
+        for problem in problems:
             logger.warning("%s: %s", image.stem, problem)
-        outlines = self._outlines(image, objects, (shape for shape in objects if not window or _holds(window, shape)))
-        if keep and not window:
-            self._shown[_key(image, request)] = lambda: {outline: shape for shape, outline in outlines.items()}
-        report = {"objects": len(objects), "unfinished": clicks.unfinished, "problems": clicks.problems}
-        return list(outlines.values()), report
+        stand_ins, figures = StandIns(objects, image), Figures(image)(objects)
+        wanted = [shape for shape, figure in stand_ins.figures.items() if not window or _holds(window, figure)]
+        shown: Shown = {**self._outlines(image, stand_ins, wanted)}
+        shown |= dict.fromkeys(shape for figure in undecided(proposals, figures) for shape in figure.entries)
+        if is_known:
+            label, earlier = self.chosen(request), self._shown.get(key, dict)() if correcting else {}
+            kept = {outline: shape for outline, shape in earlier.items() if outline.label != label}
+            sent = {outline: shape for outline, shape in shown.items() if not correcting or outline.label == label}
+            self._shown[key] = (kept | sent).copy
+        count = sum(not figure.is_rejected for figure in figures)
+        return list(shown), {"objects": count, "unfinished": client.clicks.unfinished, "problems": problems}
+
+    def chosen(self, request: Request) -> str:
+        """The class that a request's foreground and background points are for."""
+        return label_in(request, next(filter(None, self.labels())))
 
     def segment(self, image: Image, request: Request, *, keep: bool) -> np.ndarray:
         """The model's mask of classes, which is empty while there is no model."""
         mask, model = replies.blank(image), self.models.current()
         found, labels = (model.segment(image), model.labels) if model else (None, ())
         if keep:
-            self._shown[_key(image, request)] = lambda: dict.fromkeys(chain(*predicted(found, labels)) if found else ())
+            proposals = cache(lambda: [Figure(own, image) for own in predicted(found, labels)] if found else [])
+            self._proposals[_key(image, request)] = proposals
+            self._shown[_key(image, request)] = lambda: dict.fromkeys(chain(*(each.entries for each in proposals())))
         return found.class_map().astype(np.uint8) if found else mask
 
     def polygons(self, image: Image, window: Rectangle, *, keep: bool) -> list[Shape]:
@@ -114,60 +144,118 @@ class Labelling:
         """Take a finished label: QuPath's XML, or Slicer's mask. The objects that it replaces are set aside."""
         file, shown = self.folder.clicks.open(image), None
         before = file.load()
+        stand_ins = StandIns(before.objects, image)
+        flat = before.replace(objects=stand_ins.shapes)
+
+        def outlines(old: Shape) -> list[Shape]:
+            sent = [outline for outline, own in (shown or {}).items() if own == old]
+            return sent or list(self._outlines(image, stand_ins, [old]))
+
         if upload.suffix.lower() == ".xml":
             check_flat(image)
             drawn = read_asap(upload, image, predicted=self.models.newest() is not None)
-            outlines = partial(self._outlines, image, before.objects)
-            after = with_drawing(before, drawn, image, lambda old: outlines([old])[old], self._predictions[image.path])
+            after = with_drawing(flat, drawn, image, lambda old: outlines(old)[0], self._predictions[image.path])
+            after = after.replace(objects=stand_ins.restore(after.objects, outlines))
         else:
             mask, labels = read_mask(upload, image, request, self.labels())
             mask = self.folder.grid(image).slices(mask)
-            shown = self._shown_in(mask, labels, image, before.objects, request)
-            objects, shown = with_mask(before.objects, mask, labels, shown)
-            after = completed(before.replace(objects=objects), image)
-        remaining = set(after.objects)
-        self.folder.replaced.open(image).add(old.replace(group=None) for old in before.objects if old not in remaining)
+            shown = self._shown_in(mask, labels, image, stand_ins, request)
+            objects, shown = with_mask(flat.objects, mask, labels, shown)
+            after = completed(before.replace(objects=stand_ins.restore(objects, outlines)), image)
+        after = after.replace(objects=_without_overruled(after.objects, before.objects, image))
+        self.folder.replaced.open(image).add(_set_aside(before.objects, after.objects, image))
         file.save(after)
         self.reopened(image, request)
         if shown is not None:
             self._shown[_key(image, request)] = shown.copy
 
+    def _placed(
+        self,
+        client: Client,
+        grid: ClientGrid,
+        request: Request,
+        stored: Sequence[Shape],
+        replaced: Sequence[Shape],
+        proposals: list[Figure],
+        *,
+        correcting: bool,
+    ) -> Sequence[Shape]:
+        """The entries after a request. Slicer gives both models one list, so each skips what the other has taken."""
+        label, corrections, every = self.chosen(request), client.corrections, (*stored, *replaced)
+        corrections.problems = []
+        if correcting:
+            taken = client.clicks.sent.union(*map(points_of, every))
+            points = [point for point in points_in(request, "foreground", grid) if point not in taken]
+            stored = corrections.update(stored, label, "inside", points, grid.image, proposals)
+        else:
+            taken = set(stored_points(every, "inside")).union(*corrections.placed.values())
+            taken -= set().union(*map(points_of, every))
+            lists = {name: [p for p in own if p not in taken] for name, own in lists_in(request, grid, label).items()}
+            stored = client.clicks.update(stored, lists, grid, replaced)
+        if "background" in request:
+            points = points_in(request, "background", grid)
+            stored = corrections.update(stored, label, "outside", points, grid.image, proposals)
+        return stored
+
     def _shown_in(
-        self, mask: np.ndarray, labels: Sequence[str], image: Image, stored: Sequence[Shape], request: Request
+        self, mask: np.ndarray, labels: Sequence[str], image: Image, stand_ins: StandIns, request: Request
     ) -> Shown:
         """What a client was last sent of the classes in its mask. After a restart, the mask itself has to tell."""
         if recall := self._shown.get(_key(image, request)):
-            return {outline: shape for outline, shape in recall().items() if outline.label in labels}
-        shapes = {new: old for old, new in self._outlines(image, stored, stored).items() if old.label in labels}
+            return {line: old and stand_ins.current(old) for line, old in recall().items() if line.label in labels}
+        shapes = self._outlines(image, stand_ins, [old for old in stand_ins.shapes if old.label in labels])
         return {
             outline: shapes[outline]
             for index in {shape.index for shape in shapes}
             for outline in still_shown(mask[index], labels, [shape for shape in shapes if shape.index == index])
         }
 
-    def _outlines(self, image: Image, objects: Sequence[Shape], wanted: Iterable[Shape]) -> dict[Shape, Shape]:
-        """The polygon of each ``wanted`` one of an image's objects. Each is refined once, not with every click."""
+    def _outlines(self, image: Image, stand_ins: StandIns, wanted: Iterable[Shape]) -> dict[Shape, Shape]:
+        """Polygons, each with the ``wanted`` stand-in that it shows. An object is refined once, not at every click."""
         model = self.models.current()
         if self._outlined[:2] != (model, image):
             self._outlined = model, image, {}
-        known, outlines = self._outlined[2], {}
+        known, outlines, figures = self._outlined[2], {}, list(dict.fromkeys(stand_ins.figures.values()))
         for shape in wanted:
-            if shape not in known:
-                neighbours = (other for other in objects if other.slice == shape.slice and other is not shape)
-                refined = None
+            figure = stand_ins.figures[shape]
+            if figure.is_exact:
+                outlines[shape] = shape
+                continue
+            if figure.entries not in known:
+                known[figure.entries] = figure.sketch
                 with suppress(BoxNetError):  # an image that the model cannot read can still be clicked
-                    refined = model.outline(image, shape, neighbours) if model and not shape.polygon else None
-                outer, *holes = refined or shape.outline()
-                rings = {"polygon": outer.tolist(), "holes": [hole.tolist() for hole in holes]}
-                known[shape] = shape.replace(clicks=None, box=None, **rings)
-            outlines[shape] = known[shape]
+                    known[figure.entries] = {**figure.sketch, **refined(model, image, figure, figures)}
+            names = {"label": shape.label, "group": shape.group, "source": shape.source}
+            area, plane = known[figure.entries][shape.index], SlicePlane(Z, shape.index)
+            outlines |= dict.fromkeys(edits.polygons(area, plane, image.depth, **names), shape)
         return outlines
+
+
+def _without_overruled(objects: Sequence[Shape], before: Sequence[Shape], image: Image) -> Sequence[Shape]:
+    """``objects``, less the rejections that its new ones contradict."""
+    figures, old = Figures(image)(objects), set(before)
+    if not any(figure.is_rejected for figure in figures):
+        return objects
+    return edits.replaced(objects, edits.overruled(figures, [each for each in figures if not old >= {*each.entries}]))
+
+
+def _set_aside(before: Sequence[Shape], after: Sequence[Shape], image: Image) -> list[Shape]:
+    """What is no longer stored. An object of version 2 is kept whole, as its entries need each other."""
+    remaining, aside = {shape.model_copy(update={"group": None}) for shape in after}, list[Shape]()
+    for figure in Figures(image)(before):
+        gone = [shape for shape in figure.entries if shape.model_copy(update={"group": None}) not in remaining]
+        if gone and len(figure.entries) > 1 and any(shape.version_2_keys for shape in figure.entries):
+            group = token_hex(4)
+            aside += [shape.replace(group=group) for shape in figure.entries]
+        else:
+            aside += [shape.replace(group=None) for shape in gone]
+    return aside
 
 
 def _key(image: Image, request: Request) -> tuple[Path, str]:
     return image.path, str(request.get("client_id"))
 
 
-def _holds(window: Rectangle, shape: Shape) -> bool:
-    offset = shape.tilted_box.centre + 0.5 - window[:2]
+def _holds(window: Rectangle, figure: Figure) -> bool:
+    offset = np.reshape(figure.bounds, (2, 2)).mean(0) + 0.5 - window[:2]
     return bool(((offset >= 0) & (offset < window[2:])).all())

@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 
 from boxnet.annotations import Annotation, Shape
+from boxnet.apps.figures import SAME_OBJECT, Figures
 from boxnet.apps.polygons import are_nested, geometry
 from boxnet.apps.server.mask_edits import find_edits
 from boxnet.imaging import Image
@@ -13,16 +14,16 @@ from boxnet.imaging import Image
 # The polygons that a client's mask shows, each with the stored object that it outlines, or None for a prediction.
 type Shown = dict[Shape, Shape | None]
 
-_SAME_OBJECT = 0.5  # overlap
 _MARGIN = 3  # pixels by which a prediction may stray from a stored object's outline
 
 
 def completed(annotation: Annotation, image: Image) -> Annotation:
-    """Mark the image as complete. In a volume that means the slices with objects, as few of them are ever clicked."""
+    """Mark the image as complete. Unless all objects are solids, in a volume that means the slices with objects."""
     if image.is_slide:
         return annotation
-    if image.is_volume and annotation.objects:
-        return annotation.replace(slices=sorted({*annotation.slices, *(shape.index for shape in annotation.objects)}))
+    figures = [figure for figure in Figures(image)(annotation.objects) if not figure.is_rejected]
+    if image.is_volume and not all(figure.is_solid for figure in figures):
+        return annotation.replace(slices=sorted({*annotation.slices, *(n for each in figures for n in each.sketch)}))
     return annotation.replace(complete=True)
 
 
@@ -39,12 +40,14 @@ def with_mask(
             continue
         changed, painted = find_edits(plane, labels, outlines, index if len(mask) > 1 else None)
         unseen = _Overlaps([shape for shape in stored if shape.index == index and shape not in seen])
+        edited = {shown[outline] for outline in changed} - {None}
+        changed = {outline: [outline] for outline in outlines if shown[outline] in edited} | changed  # its other pieces
         for outline in outlines:
             if outline in changed:
                 if (old := now.pop(outline)) is None:
                     painted += changed[outline]
                 else:
-                    successors[old] = changed[outline]
+                    successors.setdefault(old, []).extend(changed[outline])
                     now |= {shape: shape for shape in changed[outline]}
             elif shown[outline] is None and (covered := unseen.covered_by(outline)):
                 added += _beyond(outline, covered)  # an untouched prediction never displaces a person's work
@@ -103,13 +106,13 @@ class _Overlaps:
 
     def same_as(self, shape: Shape) -> Shape | None:
         """The best match by intersection over union, of the same class if there is one."""
-        scores = {old: (old.label == shape.label, iou) for old, iou, _ in self._near(shape) if iou > _SAME_OBJECT}
+        scores = {old: (old.label == shape.label, iou) for old, iou, _ in self._near(shape) if iou > SAME_OBJECT}
         return max(scores, key=scores.__getitem__, default=None)
 
     def covered_by(self, shape: Shape) -> list[Shape]:
         """The matches, and the objects of its class that it mostly holds or lies in."""
         near = self._near(shape)
-        return [old for old, iou, share in near if (share if old.label == shape.label else iou) > _SAME_OBJECT]
+        return [old for old, iou, share in near if (share if old.label == shape.label else iou) > SAME_OBJECT]
 
     def _near(self, shape: Shape) -> Iterator[tuple[Shape, float, float]]:
         """Each object that it meets, with their intersection over their union and over the smaller one."""
@@ -124,5 +127,5 @@ def _beyond(prediction: Shape, covered: Sequence[Shape]) -> Iterator[Shape]:
     """The pieces of a prediction outside the objects that it covers, if they are large enough to be objects too."""
     areas = [geometry(shape) for shape in covered]
     for piece in shapely.get_parts(geometry(prediction).difference(shapely.union_all(areas).buffer(_MARGIN))):
-        if piece.area > _SAME_OBJECT * min(shapely.area(areas)):
+        if piece.area > SAME_OBJECT * min(shapely.area(areas)):
             yield prediction.replace(polygon=piece.exterior.coords[:-1], holes=[r.coords[:-1] for r in piece.interiors])

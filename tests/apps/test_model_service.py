@@ -23,5 +23,7 @@ def loads(monkeypatch):
 
 def test_the_annotator_passes_its_device_on_and_offers_no_unused_class(tmp_path, loads):
     PIL.Image.new("L", (9, 9)).save(tmp_path / "a.png")
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/model.pt").touch()
     session = Session(tmp_path / "a.png", tmp_path / "clicks", run=tmp_path, device="cpu", training_spacing=(0.5,))
     assert loads == [("cpu", {"training_spacing": (0.5,)})] and session.labels == ["cell", "nucleus"]

@@ -1,9 +1,11 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from importlib.util import find_spec
 
 import numpy as np
@@ -15,7 +17,8 @@ from scipy import ndimage
 from boxnet.apps.annotator.session import Session
 
 WIDTH, HEIGHT = 1100, 760
-PATIENCE = 120  # seconds; napari starts slowly on a busy machine with no graphics card
+SUGGESTED = (0x17, 0x80, 0x3D)
+PATIENCE = 600  # seconds; a training takes long on a busy machine
 
 
 @pytest.fixture
@@ -78,14 +81,20 @@ class Screen:
         self.xdotool("mousemove", 0, 0)
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [sys.executable, *arguments], env=self.environment, cwd=self.log.parent, stdout=log, stderr=log
+                [sys.executable, *arguments],
+                env=self.environment,
+                cwd=self.log.parent,
+                stdout=log,
+                stderr=log,
+                process_group=0,
             )
         window = self.until(lambda: self.xdotool("search", "--onlyvisible", "--name", "^BoxNet$")).split()[0]
         self.xdotool("windowfocus", "--sync", window)  # there is no window manager to do it
 
     def kill(self):
         if self.process:
-            self.process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)  # and its training
             self.process.wait()
 
     def xdotool(self, *words):
@@ -97,7 +106,7 @@ class Screen:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.grab().save(self.log.with_name("screen.png"))
                 pytest.fail(f"gave up waiting; see screen.png beside {self.log}\n{self.log.read_text()}")
-            time.sleep(0.1)
+            time.sleep(0.1 + (time.monotonic() + PATIENCE - deadline) / 50)  # looking at the screen is not free
         return result
 
     def saved(self, path, condition=lambda content: True):
@@ -135,6 +144,21 @@ class Screen:
     def click(self, *points, button=1):
         for point in points:
             self.xdotool("mousemove", *self.at(point), "click", button)
+
+    def suggested(self):
+        """The corner of the green button, if there is one."""
+        rows, columns = np.nonzero(ndimage.binary_erosion((np.array(self.grab()) == SUGGESTED).all(2)))
+        return (int(columns.min()), int(rows.min())) if len(rows) else None
+
+    def press_green(self, before=None):
+        """Press the green button, once it is another than the one at ``before``, and return its corner."""
+        x, y = self.until(lambda: (corner := self.suggested()) != before and corner)
+        self.xdotool("mousemove", x + 3, y + 3, "click", 1, "mousemove", 0, 0)
+        return x, y
+
+    def keep(self, name):
+        """Leave a screenshot beside the log, for a person to look at."""
+        self.grab().save(self.log.with_name(f"{name}.png"))
 
     def drag(self, start, end):
         self.xdotool("mousemove", *self.at(start), "mousedown", 1)

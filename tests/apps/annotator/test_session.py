@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -159,3 +160,24 @@ def test_without_the_extra_it_says_how_to_install_it(folders, monkeypatch):
 def test_the_logic_needs_no_qt_and_no_torch():
     code = "import sys, boxnet.apps.annotator.wording; print({'napari', 'qtpy', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_frame_starts_from_its_series_file_and_is_saved_in_its_own(tmp_path, six):
+    import nibabel
+
+    images, clicks = tmp_path / "images", tmp_path / "clicks"
+    (images / "ward").mkdir(parents=True)
+    (clicks / "ward").mkdir(parents=True)
+    cine = nibabel.Nifti1Image(np.zeros((200, 120, 2, 3), np.uint8), np.eye(4))
+    cine.header.set_xyzt_units("mm", "sec")
+    nibabel.save(cine, images / "ward/cine.nii.gz")
+    series = json.dumps({"version": 2, "complete": False, "objects": [{"frame": 1, "slice": 0, "clicks": six()}]})
+    (clicks / "ward/cine.json").write_text(series)
+    session = Session(images, clicks)
+    assert session.progress["ward/cine_t001"] == "started" and not session.counts()
+    session.step(1)
+    session.editor.select((61, 63))
+    session.editor.delete()
+    again = Session(images, clicks)
+    again.go("ward/cine_t001")
+    assert not again.counts() and (clicks / "ward/cine.json").read_text() == series

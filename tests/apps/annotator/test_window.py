@@ -9,11 +9,9 @@ import nibabel
 import numpy as np
 import PIL.Image
 import pytest
-import shapely
 import tifffile
 
-from boxnet.annotations import fill, read_clicks
-from boxnet.imaging import open_image
+from boxnet.annotations import read_clicks
 
 pytestmark = pytest.mark.slow
 
@@ -65,8 +63,7 @@ def test_picture_is_annotated_undone_dragged_killed_and_reopened(screen, tmp_pat
     content = screen.saved(file)
     assert (content["size"], content["complete"]) == ([330, 140], False)
     assert_to_the_pixel(content["objects"][0], SIX)
-    on_outline = read_clicks(file).objects[0].outline()[0][12]
-    screen.until(lambda: screen.shows(GREEN, on_outline))
+    screen.until(lambda: screen.shows(GREEN, read_clicks(file).objects[0].outline()[0][12]))
 
     screen.keys("ctrl+z")
     screen.until(lambda: not file.exists())
@@ -156,45 +153,6 @@ def test_volume_slide_review_and_damaged_file(screen, tmp_path):
 
     screen.keys("j", "Delete")
     assert screen.saved(clicks / "a.json", objects(1))["objects"][0]["slice"] == 3
-
-
-def test_a_run_refines_outlines_and_its_predictions_can_be_accepted(screen, tmp_path):
-    from boxnet.inference.refiner import Outliner
-    from boxnet.scripts.demo import demo
-
-    run, picture, file = tmp_path / "run", tmp_path / "a.png", tmp_path / "clicks/a.json"
-    demo(out=run, steps=20)
-    landmarks = {201: (4, 4), 173: (200, 170)}
-    pixels = np.array(PIL.Image.open(min((run / "data/train/images").iterdir())))
-    for value, (x, y) in landmarks.items():
-        pixels[y - 2 : y + 3, x - 2 : x + 3] = value
-    PIL.Image.fromarray(pixels).save(picture)
-    image, outliner = open_image(picture), Outliner(run)
-    screen.annotate(picture, file.parent, "--run", run)
-    screen.find(landmarks)
-
-    ids = outliner.model.segment(image).ids[0]
-    assert ids.any()
-    screen.until(lambda: screen.keys("shift+a") or file.exists())
-    accepted = read_clicks(file).objects
-    assert {(shape.label, shape.source) for shape in accepted} == {(outliner.model.labels[0], "model")}
-    assert np.mean(np.any([fill(shape.outline(), ids.shape) for shape in accepted], 0) == (ids > 0)) > 0.995
-    screen.keys("ctrl+z")
-    screen.until(lambda: not file.exists())
-    screen.xdotool("mousemove", *screen.at(accepted[0].tilted_box.from_unit(np.zeros(2))), "sleep", 0.3, "key", "a")
-    screen.saved(file)
-    assert read_clicks(file).objects == accepted[:1]
-    screen.keys("ctrl+z")
-    screen.until(lambda: not file.exists())
-
-    screen.click((105, 85), (120, 90), (60, 70), (165, 105), (125, 50), (100, 125))
-    screen.saved(file)
-    (shape,) = read_clicks(file).objects
-    refined = outliner.outline(image, shape)[0]
-    plain = shapely.MultiPolygon([(shape.outline()[0], []), (shape.tilted_box.corners, [])]).boundary
-    gaps = shapely.distance(plain, shapely.points(refined))
-    assert gaps.max() * screen.zoom[0] > 4  # so only the refined outline can be what is seen there
-    screen.until(lambda: screen.shows(GREEN, refined[gaps.argmax()], reach=1))
 
 
 def test_without_a_screen_it_says_so(display, folders):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from boxnet.annotations import read_clicks
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Instances
+from boxnet.inference.refiner import Refiner
 
 pytest.importorskip("monailabel")
 
@@ -31,7 +32,7 @@ class Client:
         model = SimpleNamespace(
             labels=["cell", "", "nucleus"],
             segment=lambda *_: Instances(self.ids.copy(), self.classes, np.ones(4)),
-            outline=lambda image, shape, neighbours: shape.outline(),
+            outliner=SimpleNamespace(result=Refiner),
         )
         models = SimpleNamespace(current=lambda: model, newest=lambda: model)
         self.labelling = Labelling(ImageFolder(self.folder / "a.png", self.folder / "clicks"), models, ["blood"])

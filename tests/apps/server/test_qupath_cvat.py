@@ -7,6 +7,8 @@ import PIL.Image
 import pytest
 import tifffile
 
+from boxnet.annotations import fill
+
 SQUARE = [(60, 5), (75, 5), (75, 20), (60, 20)]
 
 
@@ -50,11 +52,10 @@ def test_an_object_within_another_does_not_replace_it(server, six):
     assert [shape.label for shape in server.stored(name).objects] == ["gland", "vessel"]
 
 
-def test_background_points_are_refused(server, six, refused):
+def test_a_negative_point_is_left_out_of_its_object(server, six):
     points = [point[:2] for point in six(80, 50)]
-    with refused("background points cannot be used"):
-        server.qupath_infer("clicks", server.add("negative.png"), foreground=points, background=[[85, 50]])
-    assert not (server.clicks / "negative.json").exists()
+    ((_, ring),) = server.qupath_infer("clicks", server.add("negative.png"), foreground=points, background=[[87, 53]])
+    assert server.stored("negative").objects[0].outside == ((87, 53),) and not fill([ring - 0.5], (80, 120))[53, 87]
 
 
 def test_the_plugins_train_request_starts_a_task(server):

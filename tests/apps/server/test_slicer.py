@@ -18,11 +18,12 @@ def centres(annotation):
     return [tuple(shape.tilted_box.centre.round().astype(int).tolist()) for shape in annotation.objects]
 
 
-def test_info_lists_both_models_before_any_training(server):
+def test_info_lists_the_models_before_any_training(server):
     info = server.client().info()
     assert {name: model["type"] for name, model in info["models"].items()} == {
         "segmentation": "segmentation",
         "clicks": "deepedit",
+        "corrections": "deepgrow",
     }
     assert info["labels"] == ["gland", "vessel"] and list(info["strategies"]) == ["least-sure", "random"]
     mask, _ = server.slicer("segmentation", server.add("untrained.png"))
@@ -145,7 +146,7 @@ def assert_same_place(mask, image):
 
 def test_a_volume_keeps_its_geometry_and_only_clicked_slices_become_complete(server, six, picture):
     image = save_volume(server, "oblique", picture, [[0.6, -1.6, 0, 5], [0.8, 1.2, 0, -7], [0, 0, 3, 9], [0, 0, 0, 1]])
-    across = [[*point[:2], n % 2] for n, point in enumerate(six(80, 50))]
+    across = [[*point[:2], n // 5] for n, point in enumerate(six(80, 50))]
     mask, reply = server.slicer("clicks", "oblique", gland=six(30, 20, 1) + across)
     assert_same_place(mask, image)
     assert mask.GetSize() == (120, 80, 5) and mask[30, 20, 1] == 1 and "not on one slice" in reply["problems"][0]
