@@ -53,7 +53,6 @@ SHORT_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "with one scale for crowded and lone objects",
         {"constants": {"datasets.planning.LONE_SIZE": 48, "datasets.planning.CROWDED_SIZE": 48}},
     ),
-    "no-blanks": ("without partly covered crops", {"constants": {"datasets.samplers.BLANKED": 0}}),
 }
 FULL_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "cold": ("not starting from the rough network", {"from_rough": False}),
@@ -215,7 +214,7 @@ def stages(data: DataSet, folder: str) -> Figures:
         pixels = preprocess(model.preprocessing, view, window)
         plane = make_plane(window, dict(enumerate(boxes.objects)), [])
         refined = Refine(search=search, typical=model.plan.typical)(
-            pixels.T, plane.annotation, model.evidence(view, pixels).T, pixel=window.pixel
+            pixels.T, plane.annotation, model.evidence(view, pixels, window).T, pixel=window.pixel
         )
         boundaries = [each.moved(window.outward) for each in refined]
         rough.append((true, found.ids[0]))

@@ -13,7 +13,7 @@ from monai.losses import DiceCELoss
 from torch.nn import functional
 
 from boxnet.imaging import find_images, open_image
-from boxnet.networks import ResidualUNet
+from boxnet.networks import ConvNeXtUNet
 from boxnet.networks.weights import load_weights
 from boxnet.outputs.results import Results
 from boxnet.scripts import Model, Plan
@@ -40,7 +40,7 @@ def trainer(data: DataSet, plan: Plan, device: torch.device) -> Callable[[int], 
     loader = DataLoader(
         dataset, batch_size=BATCH, shuffle=True, drop_last=True, num_workers=4 * gpu, persistent_workers=gpu
     )
-    network = ResidualUNet(in_channels=plan.in_channels, out_channels=plan.out_channels).to(device)
+    network = ConvNeXtUNet(in_channels=plan.in_channels, out_channels=plan.out_channels).to(device)
     optimizer, loss = torch.optim.Adam(network.parameters()), DiceCELoss(to_onehot_y=True, softmax=True)
     return lambda count: SupervisedTrainer(
         device, 1, loader, network, optimizer, loss, epoch_length=count, amp=gpu
@@ -50,7 +50,7 @@ def trainer(data: DataSet, plan: Plan, device: torch.device) -> Callable[[int], 
 def predictor(model: Model, paths: Sequence[Path]) -> Callable[[Path], None]:
     """A function that predicts through ``sliding_window_inference``, with BoxNet's reading and post-processing."""
     plan = model.plan
-    network = ResidualUNet(in_channels=plan.in_channels, out_channels=plan.out_channels)
+    network = ConvNeXtUNet(in_channels=plan.in_channels, out_channels=plan.out_channels)
     network = load_weights(network, model.weights).to(model.device).eval()
 
     @torch.no_grad()

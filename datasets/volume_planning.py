@@ -14,7 +14,7 @@ THICK = 3  # times as thick as a pixel is wide: from there on, slices are convol
 FEWEST_SLICES = 16
 OBJECT_VOXELS = 20  # across the median object, unless the image has fewer
 SMALL_VOXELS = 10  # across the median object of each class, likewise
-PATCH_VOXELS = 48**3
+PATCH_CELLS = 12_000  # at the network's first level, which decides how long a step takes
 LEVELS = 3
 
 
@@ -45,7 +45,7 @@ def for_3d(cases: Sequence[Case], plan: Plan, *, rescale: bool = True) -> Plan:
         (case.depth / plan.slice_step(case.spacing), *(plan.factors(case.spacing) * case.open().size)[::-1] * zoom)
         for case in cases
     ]
-    patch = _patch(np.median(extents, 0), voxel, np.prod(strides, 0))
+    patch = _patch(np.median(extents, 0), voxel, strides)
     return plan.replace(strides=strides, patch=patch, min_area=plan.min_area * zoom**2)
 
 
@@ -73,10 +73,11 @@ def _strides(voxel: np.ndarray) -> list[tuple[int, int, int]]:
     return strides
 
 
-def _patch(extent: np.ndarray, voxel: np.ndarray, multiple: np.ndarray) -> tuple[int, int, int]:
+def _patch(extent: np.ndarray, voxel: np.ndarray, strides: Sequence[Sequence[int]]) -> tuple[int, int, int]:
     """The median volume, cut along its longest side until it is small enough."""
+    multiple = np.prod(strides, 0)
     patch = np.maximum(np.round(extent / multiple), 2).astype(int) * multiple
-    while patch.prod() > PATCH_VOXELS:
+    while (patch // strides[0]).prod() > PATCH_CELLS:
         longest = np.argmax(patch * voxel)
         patch[longest] -= multiple[longest]
     slices, rows, columns = patch.tolist()

@@ -117,7 +117,7 @@ class Model:
             logits = self.logits(view, [view.whole(index) for index in range(view.image.depth)])
             found = self.objects(logits, size=view.image.size)
         ids, alike = np.ascontiguousarray(turn.undo(found.ids)), self._likeness(view)
-        return replace(found, ids=ids, confidence=found.confidence * alike)
+        return replace(found, ids=ids, confidence=found.confidence * alike, likeness=alike)
 
     def sampled_planes(self, view: View) -> list[np.ndarray]:
         """The preprocessed slices by which a whole image or volume is compared with the training images."""
