@@ -14,6 +14,7 @@ THICK = 3  # times as thick as a pixel is wide: from there on, slices are convol
 FEWEST_SLICES = 16
 OBJECT_VOXELS = 20  # across the median object, unless the image has fewer
 SMALL_VOXELS = 10  # across the median object of each class, likewise
+COARSEST = 3.0  # millimetres a voxel, likewise
 PATCH_CELLS = 12_000  # at the network's first level, which decides how long a step takes
 LEVELS = 3
 
@@ -36,7 +37,8 @@ def for_3d(cases: Sequence[Case], plan: Plan, *, rescale: bool = True) -> Plan:
     """``plan``, for a 3D network. Voxels are made as nearly cubic as can be without enlarging the image."""
     sizes = _object_sizes(cases, plan)
     median, smallest = np.median(np.concatenate(list(sizes.values()))), min(map(np.median, sizes.values()))
-    zoom = float(np.clip(max(OBJECT_VOXELS / median, SMALL_VOXELS / smallest), 0.1, 1)) if rescale else 1.0
+    wanted = max(OBJECT_VOXELS / median, SMALL_VOXELS / smallest, (plan.spacing or 0) / plan.scale / COARSEST)
+    zoom = float(np.clip(wanted, 0.1, 1)) if rescale else 1.0
     thickness = (plan.slice_spacing / plan.spacing if plan.slice_spacing and plan.spacing else 1) * plan.scale * zoom
     plan = plan.replace(zoom=zoom, slice_zoom=float(np.clip(thickness, 0.01, 1)) if rescale else 1.0)
     voxel = np.array([thickness / plan.slice_zoom, 1, 1])
