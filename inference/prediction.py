@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from monai.data import Dataset
 
+from boxnet.datasets.appearance import UNLIKE
 from boxnet.datasets.cases import image_digest
 from boxnet.errors import BoxNetError, describe_failure, is_disk_full, is_out_of_memory
 from boxnet.folder import claim
 from boxnet.imaging import Channels, Image, find_images, image_path, open_image, stem, unread_images
+from boxnet.imaging.notices import some
 from boxnet.inference.model import Model
 from boxnet.inference.slides.prediction import predict_slide
 from boxnet.ledger import set_aside
@@ -29,6 +31,11 @@ class ImageFiles(Dataset):
     def __init__(self, source: Any) -> None:
         self.source = as_path(source)
         super().__init__([{"image": path} for path in find_images(self.source).values()])
+
+
+def unlike_training(summary: Summary) -> list[str]:
+    """The stems of the images that are of another kind than the model has seen."""
+    return [name for name, about in summary.images.items() if about["likeness"] < UNLIKE]
 
 
 class _Failure(NamedTuple):
@@ -146,6 +153,8 @@ class Predictor:
             if self.results.receipt(stem(failure.path)).get("made_from") != failure.made_from:
                 self.results.remove(stem(failure.path), archive=True)
         summary, results = self.results.finish(), self.results
+        if unlike := unlike_training(summary):
+            say(f"Unlike the model's training images, so their masks may be wrong: {some(unlike)}. Look at them first.")
         unread = unread_images(self.source, [results.folder, self.model.weights]) if self.source else []
         lines = [*(each.message for each in failures), *results.failures(map(stem, self.paths)), *unread]
         self.conclude(summary, problems := list(dict.fromkeys(lines)))

@@ -139,7 +139,7 @@ class Results:
                     twin.unlink()
         notes |= {"stem": image.stem, "made_from": made_from, "failures": failures}
         notes |= {"source": relative(image.path, self.folder), "content": _content(image)}
-        notes["image"] = describe_image(image, table.columns())
+        notes["image"] = describe_image(image, table.columns(), table.objects.likeness)
         ledger.commit(staged, keep=keep, notes=notes, rows=table)
 
     def remove(self, stem: str, *, archive: bool = False) -> None:

@@ -20,10 +20,11 @@ _WELL = re.compile(r"(?<![A-Za-z0-9])(?:([A-P])(\d\d)(?![0-9])|r(\d\d)c(\d\d))")
 type Row = dict[str, Any]
 
 
-def describe_image(image: Image, columns: Sequence[str]) -> Row:
-    """What the summary needs to know of an image whose objects have these columns."""
+def describe_image(image: Image, columns: Sequence[str], likeness: float) -> Row:
+    """What the summary and the report need to know of an image whose objects have these columns."""
     pixels = image.depth * image.height * image.width
-    return {"columns": list(columns), "pixels": pixels, "scene": image.scene_name or None, "frame": image.frame}
+    place = {"scene": image.scene_name or None, "frame": image.frame}
+    return {"columns": list(columns), "pixels": pixels, "likeness": round(float(likeness), 4), **place}
 
 
 @dataclass

@@ -13,6 +13,7 @@ import numpy as np
 
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image, check_grid, display, open_image
+from boxnet.inference.prediction import unlike_training
 from boxnet.ledger import Ledger, staging
 from boxnet.outputs.results import Results
 from boxnet.outputs.summary import BINS_AN_OCTAVE, Group, Summary
@@ -45,7 +46,7 @@ def report_prediction(
     verdicts, unit = _ranked(summary), _UNITS.get(summary.size, "pixels")
     classes = {label: Group.of(groups[label] for groups in summary.groups.values()) for label in summary.labels}
     shown = [verdict for verdict in verdicts if verdict.stem in paths]
-    first = min(len(shown) // 2, MAX_STRIPS)
+    first = min(max(len(shown) // 2, sum(bool(verdict.reason) for verdict in shown)), MAX_STRIPS)
     rest = shown[first:]
 
     def strips(chosen: Iterable[_Verdict]) -> Iterator[Strip]:
@@ -92,7 +93,7 @@ def report_prediction(
 
 
 def _ranked(summary: Summary) -> list[_Verdict]:
-    """The images, least sure first, with those that stand out from the others taking every second place."""
+    """The images unlike the training ones; then the least sure, with outliers taking every second place."""
     images = {stem: Group.of(groups.values()) for stem, groups in summary.groups.items()}
     counts = _usual_range([max(objects.count, 1) for objects in images.values()])
     sizes = _usual_range([size for objects in images.values() if (size := objects.mean(summary.size)) > 0])
@@ -112,10 +113,11 @@ def _ranked(summary: Summary) -> list[_Verdict]:
     def sureness(verdict: _Verdict) -> float:
         return verdict.objects.mean("confidence") if verdict.objects.count else float(not verdict.reason)
 
+    unlike = [_Verdict(stem, images.pop(stem), "unlike the training images") for stem in unlike_training(summary)]
     verdicts = sorted((_Verdict(stem, objects, reason(objects)) for stem, objects in images.items()), key=sureness)
     outliers = {each.stem: place for place, each in enumerate(each for each in verdicts if each.reason)}
     places = {each.stem: min(place + 0.5, outliers.get(each.stem, place + 1)) for place, each in enumerate(verdicts)}
-    return sorted(verdicts, key=lambda each: places[each.stem])
+    return unlike + sorted(verdicts, key=lambda each: places[each.stem])
 
 
 def _usual_range(values: Sequence[float]) -> tuple[float, float]:
