@@ -35,3 +35,9 @@ def without(rings: Sequence[np.ndarray], holes: Sequence[Sequence[np.ndarray]]) 
 def untangled(ring: np.ndarray) -> np.ndarray:
     """A ring that does not cross itself: the outer one of the largest piece that ``ring`` encloses."""
     return ring if shapely.LinearRing(ring).is_simple else [*to_rings(to_area([ring])), ring][0]
+
+
+def one_ring(rings: Sequence[np.ndarray]) -> np.ndarray:
+    """Rings as one, as a region needs: it goes out to each hole and comes back along the same line."""
+    outer, *holes = rings
+    return np.vstack([outer, outer[:1], *(part for hole in holes for part in (hole, hole[:1], outer[:1]))])

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import batched
 from typing import Annotated, Any, Literal, Self
@@ -14,7 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 
 from boxnet.annotations.box import TiltedBox
 from boxnet.annotations.contours import trace
-from boxnet.annotations.corrections import Bent, Corrections, bend, honour
+from boxnet.annotations.corrections import Bent, Corrections, Odds, bend, honour
 from boxnet.annotations.raster import bounds, fill_within
 from boxnet.annotations.tube import Tube
 from boxnet.errors import BoxNetError
@@ -266,7 +266,9 @@ class Shape(_OnSlice):
 
     @property
     def uncorrected(self) -> Self:
-        """This shape with no corrections."""
+        """This shape with no corrections. A spine keeps them, since they are part of its one search."""
+        if self.spine or not self.corrections:
+            return self
         plain = self.replace(**dict.fromkeys(CORRECTIONS, ()))
         vars(plain)["drawn_box"] = self.drawn_box
         return plain
@@ -342,10 +344,10 @@ class Shape(_OnSlice):
         """The best guess that needs no image: the outer ring, then any holes and further pieces."""
         return self._corrected if self.corrections else self.drawn()
 
-    def bent(self, shown: list[np.ndarray]) -> Bent:
-        """Its rings, bent through its edge points and past the points that ``shown`` has on the wrong side."""
+    def bent(self, rings: Sequence[np.ndarray], odds: Odds | None = None) -> Bent:
+        """Some rings of it, bent through its edge points and past the points that they have on the wrong side."""
         edge = self.corrections.edge[: 0 if self.spine else None]  # those of a spine give its width
-        return bend(self.drawn(), edge, self.corrections.broken(shown), self.pins)
+        return bend(rings, edge, self.corrections.broken(rings), self.pins, odds)
 
     @cached_property
     def _corrected(self) -> list[np.ndarray]:

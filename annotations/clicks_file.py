@@ -24,6 +24,7 @@ from boxnet.annotations.clicks import (
     Region,
     Shape,
 )
+from boxnet.annotations.contradictions import clashes
 from boxnet.annotations.frames import on_frame
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json, write_text
@@ -210,6 +211,7 @@ def misfits(
         yield from (f"region {n}: {cause}" for cause in _slice_misfits(region, depth))
     labels: dict[int, str] = {}
     parts = list(zip(numbers or count(1), annotation.objects, annotation.instance_ids(), strict=False))
+    yield from clashes(parts)
     bodies = {(instance, shape.frame) for _, shape, instance in parts if shape.kind and not shape.hole}
     for n, shape, instance in parts:
         yield from (f"object {n}: {cause}" for cause in shape_misfits(shape, size, depth))

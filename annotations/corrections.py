@@ -1,6 +1,6 @@
 """What further points do to an outline, with no image: bend it through them, and make sure that each is honoured."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,11 +9,19 @@ import shapely
 
 from boxnet.annotations.areas import pieces, to_area, to_rings, untangled
 
-# A bend fades along the ring over this share of its depth, and this share of the object's size.
-REACH_BY_DEPTH, REACH_BY_SIZE = 1.5, 0.45
-TRACED_REACH_BY_SIZE = 0.15  # likewise for a polygon, which is right wherever it is not corrected
+type Odds = Callable[[np.ndarray], np.ndarray]
+"""From points (..., 2) to the log-odds that they lie in the object; nan beyond the image."""
+
+# A bend fades along the ring over these shares of the object's size and of its own depth.
+REACH_BY_SIZE, REACH_BY_DEPTH = 0.45, 0.5
+TRACED_REACH_BY_SIZE = 0.15  # for a polygon, which is right wherever it is not corrected
+DEEP = 0.22  # of the object's size: a bay of this depth has half the usual reach, since deep ones are mostly clefts
+PEAKEDNESS = 1.5  # the power by which a bend fades: people click where an outline is furthest off
+BIAS = 1.5  # log-odds of object at which a bay is as likely as not, since networks learn from outlines that span bays
 OVERSHOOT = 1.5  # people click amid an error, so its far edge lies this many times as far off as an inside point
 PINNED = 0.35  # of the object's size: nearer than this to a known point, a ring is less likely to be the wrong part
+PINNED_EASE = 0.5  # how readily it bends at such a point, beside 1 more than this far from any
+EASIEST_WAY = 0.05  # the cost of a way to the boundary where the image is sure of it, beside 1 where it is sure not
 RING_POINTS = 160
 CLEARANCE = 0.75  # pixels round an inside or outside point that go with it, which include its pixel's centre
 ROUNDS = 4
@@ -51,13 +59,16 @@ class Bent(NamedTuple):
     influence: np.ndarray
 
 
-def bend(rings: Sequence[np.ndarray], edge: np.ndarray, past: np.ndarray, pins: np.ndarray | None) -> Bent:
+def bend(
+    rings: Sequence[np.ndarray], edge: np.ndarray, past: np.ndarray, pins: np.ndarray | None, odds: Odds | None = None
+) -> Bent:
     """Bend rings through each ``edge`` point, and past each point of ``past``, in turn.
 
     Each bend ends at the known points on either side of it, so it leaves the rest of its ring where it was.
 
     Args:
         pins: the known points of an estimated outline. None for a traced one.
+        odds: choose the side from which each bay or tongue comes.
     """
     size = np.sqrt(max(shapely.Polygon(rings[0]).area, 1))
     spacing = shapely.LinearRing(rings[0]).length / RING_POINTS
@@ -65,15 +76,19 @@ def bend(rings: Sequence[np.ndarray], edge: np.ndarray, past: np.ndarray, pins: 
     points, owners = np.concatenate(rings), np.repeat(np.arange(len(rings)), [len(ring) for ring in rings])
     shifts, influence, pinned = np.zeros(len(points)), np.zeros(len(points)), np.zeros(len(points), bool)
     pinned[[_lengths(points - pin).argmin() for pin in (() if pins is None else pins)]] = True
-    least_reach = size * (TRACED_REACH_BY_SIZE if pins is None else REACH_BY_SIZE)
+    usual_reach = size * (TRACED_REACH_BY_SIZE if pins is None else REACH_BY_SIZE)
     for n, target in enumerate([*edge, *past]):
-        gaps = _lengths(points - target)
         freedom = _lengths(points[:, None] - points[pinned]).min(1, initial=PINNED * size) / (PINNED * size)
-        chosen = int((gaps / (0.1 + freedom) + 1e9 * pinned).argmin())
+        effort = _lengths(points - target) / (PINNED_EASE + freedom) + 1e9 * pinned
+        area = shapely.Polygon(points[owners == 0], [points[owners == k] for k in range(1, len(rings))])
+        sign = 1 if shapely.contains_xy(area, *target) else -1  # a bay takes from the object, and a tongue adds
+        chosen = int((effort * _resistance(target, points, sign, odds) if odds else effort).argmin())
         (own,) = np.nonzero(owners == owners[chosen])
         own = np.roll(own, own[0] - chosen)
         step = (target - points[chosen]) * (1 if n < len(edge) else OVERSHOOT)
-        share = _fading(points[own], pinned[own], REACH_BY_DEPTH * float(_lengths(step)) + least_reach)
+        depth = float(_lengths(step))
+        reach = usual_reach / (1 + (depth / (DEEP * size)) ** 2) + REACH_BY_DEPTH * depth
+        share = _fading(points[own], pinned[own], reach)
         points[own] += share[:, None] * step
         shifts[own] += share * _lengths(step)
         influence[own] = np.maximum(influence[own], share)
@@ -150,11 +165,17 @@ def _topology(area: Any) -> np.ndarray:
 def _fading(ring: np.ndarray, pinned: np.ndarray, reach: float) -> np.ndarray:
     """1 at a ring's first vertex, falling to 0 on either side at ``reach`` or at the first pinned vertex."""
     ahead = np.r_[0, _lengths(np.roll(ring, -1, 0) - ring).cumsum()]
-    share = np.zeros(len(ring))
-    for way in ahead[:-1], ahead[-1] - ahead[:-1]:
-        limit = max(min(reach, ahead[-1] / 3, way[pinned].min(initial=np.inf)), 1e-9)
-        share = np.maximum(share, np.where(way < limit, np.cos(np.pi / 2 * way / limit) ** 2, 0))
-    return share
+    ways = np.array([ahead[:-1], ahead[-1] - ahead[:-1]])
+    limits = ways[:, pinned].min(1, initial=min(reach, ahead[-1] / 3)).clip(1e-9)
+    return (1 - ways / limits[:, None]).max(0).clip(0) ** PEAKEDNESS
+
+
+def _resistance(target: np.ndarray, points: np.ndarray, sign: int, odds: Odds) -> np.ndarray:
+    """How much the image is against a bay (``sign`` 1) or a tongue from each of some points to ``target``."""
+    along = np.linspace(0.1, 1.02, 12)[:, None, None]
+    seen = odds(target + along * (points - target))
+    against = 1 / (1 + np.exp(-sign * (np.nan_to_num(seen[:-1]) - BIAS).clip(-20, 20) / 2))
+    return EASIEST_WAY + against.mean(0) + np.isnan(seen[-1])
 
 
 def _dense(ring: np.ndarray, spacing: float) -> np.ndarray:

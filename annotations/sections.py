@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from boxnet.annotations.areas import to_area
+from boxnet.annotations.areas import one_ring, to_area
 from boxnet.annotations.clicks import CORRECTIONS, SOLID_KINDS, Annotation, Region, Rejection, Shape
 from boxnet.annotations.linking import link_slices
 from boxnet.annotations.prompts import CrossSection, Prompt, gather, joins, plain, with_usual_radii
@@ -106,10 +106,7 @@ def _bare_corrections(entry: Prompt, depth: int) -> Iterator[Prompt]:
 
 def _rejections(entry: Prompt, depth: int, scale: np.ndarray) -> Iterator[Rejection]:
     for part in _parts([entry], _solids([entry], depth), [], depth, scale):
-        # A region has no holes, so its ring goes out to each and comes back along the same line.
-        outer, *holes = part.outline()
-        ring = np.vstack([outer, outer[:1], *(piece for hole in holes for piece in (hole, hole[:1], outer[:1]))])
-        yield Rejection(label=entry.label, slice=part.slice, polygon=ring.tolist())
+        yield Rejection(label=entry.label, slice=part.slice, polygon=one_ring(part.outline()).tolist())
 
 
 def _link_planes(annotation: Annotation, steps: np.ndarray) -> Annotation:

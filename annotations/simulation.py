@@ -7,8 +7,10 @@ from typing import Any, Literal, get_args
 
 import cv2
 import numpy as np
+import shapely
 from pydantic import ValidationError
 
+from boxnet.annotations.areas import one_ring
 from boxnet.annotations.box import TiltedBox
 from boxnet.annotations.clicks import DEFAULT_LABEL, MAX_OBJECTS, Annotation, Region, Shape, numbered_label
 from boxnet.annotations.clicks_file import explain
@@ -17,7 +19,7 @@ from boxnet.annotations.solid import NORMALS
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Instances, Mask
 
-type Kind = Literal["six", "four", "box", "tilted-box", "polygon", "solid", "solid-slice"]
+type Kind = Literal["six", "four", "box", "tilted-box", "polygon", "edge", "spine", "solid", "solid-slice"]
 
 DIRECTION_SPAN = 0.12  # of the object's length, from its centre to each of the first two clicks
 # Standard deviations of the simulated hand.
@@ -25,6 +27,8 @@ ANGLE_ERROR = np.radians(10)
 CENTRE_ERROR = 0.04  # of the box's length and width
 POINT_ERROR = 0.015  # of the square root of the area
 POINT_ERROR_RANGE = 0.5, 2.0  # pixels
+EDGE_POINTS = 2
+LEAST_HOLE = 0.05  # of its object's area with the hole filled: nobody clicks a smaller one
 
 _CLASS_LABELS = [numbered_label(number) for number in range(1, 1000)]
 
@@ -52,17 +56,11 @@ def annotate_mask(mask: Mask, **options: Any) -> Annotation:
 def _without_void(annotation: Annotation, void: np.ndarray) -> Annotation:
     is_volume, has_void = len(void) > 1, void.any(axis=(1, 2))
     regions = [
-        Region(slice=index if is_volume else None, polygon=_one_ring(polygon).tolist())
+        Region(slice=index if is_volume else None, polygon=one_ring(polygon).tolist())
         for index in np.flatnonzero(has_void).tolist()
         for polygon in trace(~void[index])
     ]
     return annotation.replace(complete=False, slices=np.flatnonzero(~has_void).tolist(), regions=regions)
-
-
-def _one_ring(polygon: list[np.ndarray]) -> np.ndarray:
-    """A region has no holes, so its outline goes out to each hole and comes back along the same line."""
-    outer, *holes = polygon
-    return np.vstack([outer, outer[:1], *(part for hole in holes for part in (hole, hole[:1], outer[:1]))])
 
 
 def simulate_clicks(
@@ -74,6 +72,7 @@ def simulate_clicks(
         instances: the objects. Class ``k`` is named ``labels[k - 1]``.
         noise: add a hand's error to the direction, the centre and the extreme points. Polygons stay exact.
         kind: six clicks, four upright extreme points, an upright box, a box along the major axis, or the outline.
+            Or six clicks and the two edge points that their outline misses most; or spines, with an edge point each.
             In a volume also a solid's six extreme points, alone or with six clicks on one cross-section.
     """
     if kind not in get_args(Kind.__value__):
@@ -83,11 +82,18 @@ def simulate_clicks(
     if kind in ("solid", "solid-slice"):
         solids = _solids(instances, labels, rng, np.random.default_rng(seed) if kind == "solid-slice" else None)
         return Annotation(size=(width, height), complete=True, objects=tuple(solids))
-    parts = [
-        (number, index, geometry)
-        for index, number, mask, origin in cut_out(instances.ids)
-        for geometry in _geometries(mask, np.array(origin), np.array([width, height]), kind, rng)
-    ]
+    size, parts = np.array([width, height]), list[tuple[int, int | None, dict[str, Any]]]()
+    if kind == "spine":
+        parts += [(number, None, geometry) for number, geometry in _spines(instances.ids, rng)]
+    for index, number, mask, origin in () if kind == "spine" else cut_out(instances.ids):
+        corner = np.array(origin)
+        parts += [(number, index, geometry) for geometry in _geometries(mask, corner, size, kind, rng)]
+        if kind in ("six", "four", "edge"):
+            taken = instances.ids[index, corner[1] :, corner[0] :][: mask.shape[0], : mask.shape[1]] > 0
+            holes = (
+                geometry for hole in _holes(mask, taken) for geometry in _geometries(hole, corner, size, kind, rng)
+            )
+            parts += [(number, index, geometry | {"hole": True}) for geometry in holes]
     counts = Counter(number for number, _, _ in parts)
     objects = [
         Shape(
@@ -137,11 +143,56 @@ def _geometries(
         return
     count, pieces = cv2.connectedComponents(mask.astype(np.uint8))
     for piece in range(1, count):
-        clicks = _six_clicks(pieces == piece, origin, size, kind in ("six", "tilted-box"), rng)
-        if kind in ("six", "four"):
+        clicks = _six_clicks(pieces == piece, origin, size, kind in ("six", "tilted-box", "edge"), rng)
+        if kind == "edge":
+            yield {"clicks": clicks.tolist(), "edge": _edge_points(pieces == piece, origin, size, clicks, rng)}
+        elif kind in ("six", "four"):
             yield {"clicks": clicks[0 if kind == "six" else 2 :].tolist()}
         else:
             yield {"box": TiltedBox.from_clicks(clicks).corners.round(2).tolist()}
+
+
+def _holes(mask: np.ndarray, taken: np.ndarray) -> Iterator[np.ndarray]:
+    """The larger holes of an object, but for those that other objects fill."""
+    count, gaps, stats, _ = cv2.connectedComponentsWithStats(
+        np.pad(~mask, 1, constant_values=True).view(np.uint8), connectivity=4
+    )
+    areas = stats[:, cv2.CC_STAT_AREA]
+    for number in range(2, count):  # the first gap is the space round the object
+        hole = gaps[1:-1, 1:-1] == number
+        if areas[number] >= max(LEAST_HOLE * (areas.sum() - areas[1]), 4) and taken[hole].mean() < 0.5:
+            yield hole
+
+
+def _edge_points(
+    piece: np.ndarray, origin: np.ndarray, size: np.ndarray, clicks: np.ndarray, rng: np.random.Generator | None
+) -> list[list[float]]:
+    """In turn, the boundary point that lies furthest from the outline so far."""
+    rim = np.concatenate([polygon[0] for polygon in trace(piece, origin)])
+    shape = Shape(clicks=clicks.tolist())
+    for _ in range(EDGE_POINTS):
+        point = rim[shapely.distance(shapely.LinearRing(shape.outline()[0]), shapely.points(rim)).argmax()]
+        shape = shape.replace(edge=[*shape.edge, _shaken(point, piece.sum(), size, rng)])
+    return [list(point) for point in shape.edge]
+
+
+def _spines(ids: np.ndarray, rng: np.random.Generator | None) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object's id with each of its branches. In a volume they run through space."""
+    from scipy.ndimage import find_objects
+
+    from boxnet.annotations.spine_simulation import spines
+
+    ids = ids[0] if len(ids) == 1 else ids
+    size = np.array(ids.shape[::-1])
+    for number, window in enumerate(find_objects(ids), 1):
+        for branch in spines(ids[window] == number, np.array([a.start for a in window[::-1]])) if window else ():
+            yield number, {key: _shaken(points, 0, size, rng) for key, points in branch.items()}
+
+
+def _shaken(points: np.ndarray, area: float, size: np.ndarray, rng: np.random.Generator | None) -> Any:
+    """Points as lists, with a hand's error on an object of some area if there is an ``rng``."""
+    error = rng.normal(0, np.clip(POINT_ERROR * np.sqrt(area), *POINT_ERROR_RANGE), points.shape) if rng else 0
+    return np.clip(points + error, -0.5, size - 0.5).round(2).tolist()
 
 
 def _six_clicks(

@@ -1,6 +1,7 @@
 """Other ways from a box to a mask: SAM 2.1 and GrabCut. Each is given the true upright box and its centre."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,30 +20,47 @@ class Sam:
         from transformers import Sam2Model
 
         self.model, self.device = Sam2Model.from_pretrained(SAM).eval().to(device), device  # type: ignore[arg-type]
+        self.model.requires_grad_(False)
 
     def __call__(self, picture: np.ndarray, boxes: np.ndarray, centres: np.ndarray) -> Iterator[np.ndarray]:
         """A mask for each box (left, top, right, bottom) of an RGB picture, which is encoded once."""
         import torch
 
-        size = picture.shape[1::-1]
+        features, size = self._encoded(picture), picture.shape[1::-1]
+        for first in range(0, len(boxes), 4):
+            points = self._prompt(centres[first : first + 4], size, 1, 2)
+            sides = torch.ones(points.shape[:3], dtype=torch.long, device=self.device)
+            logits = self._decoded(features, self._prompt(boxes[first : first + 4], size, 4), points, sides)
+            yield from (cv2.resize(each, size) > 0 for each in logits[:, 0].cpu().numpy())
+
+    def session(self, picture: np.ndarray) -> Callable[..., tuple[np.ndarray, Any]]:
+        """A function from a box, points, their sides (1 for inside) and its last logits to a mask and new logits."""
+        import torch
+
+        features, size = self._encoded(picture), picture.shape[1::-1]
+
+        def segment(box: np.ndarray, points: np.ndarray, sides: list[int], last: Any) -> tuple[np.ndarray, Any]:
+            prompt = self._prompt(box, size, 4), self._prompt(points, size, len(points), 2)
+            logits = self._decoded(features, *prompt, torch.tensor([[sides]], device=self.device), last)
+            return cv2.resize(logits[0, 0].cpu().numpy(), size) > 0, logits.clamp(-32, 32)
+
+        return segment
+
+    def _encoded(self, picture: np.ndarray) -> Any:
+        import torch
+
         pixels = (cv2.resize(picture, (_SIDE, _SIDE)).astype(np.float32) / 255 - _MEAN) / _STD
+        return self.model.get_image_embeddings(torch.from_numpy(pixels).permute(2, 0, 1)[None].to(self.device))
 
-        def prompt(points: np.ndarray, *shape: int) -> torch.Tensor:
-            scaled = (points.reshape(-1, 2) + 0.5) * _SIDE / size
-            return torch.tensor(scaled, dtype=torch.float32, device=self.device).reshape(1, -1, *shape)
+    def _prompt(self, points: np.ndarray, size: tuple[int, ...], *shape: int) -> Any:
+        import torch
 
-        with torch.no_grad():
-            features = self.model.get_image_embeddings(torch.from_numpy(pixels).permute(2, 0, 1)[None].to(self.device))
-            for first in range(0, len(boxes), 4):
-                points = prompt(centres[first : first + 4], 1, 2)
-                output = self.model(
-                    image_embeddings=features,
-                    input_boxes=prompt(boxes[first : first + 4], 4),
-                    input_points=points,
-                    input_labels=torch.ones(points.shape[:3], dtype=torch.long, device=self.device),
-                    multimask_output=False,
-                )
-                yield from (cv2.resize(logits, size) > 0 for logits in output.pred_masks[0, :, 0].cpu().numpy())
+        scaled = (points.reshape(-1, 2) + 0.5) * _SIDE / size
+        return torch.tensor(scaled, dtype=torch.float32, device=self.device).reshape(1, -1, *shape)
+
+    def _decoded(self, features: Any, boxes: Any, points: Any, sides: Any, last: Any = None) -> Any:
+        prompts = {"input_boxes": boxes, "input_points": points, "input_labels": sides, "input_masks": last}
+        return self.model(image_embeddings=features, multimask_output=False, **prompts).pred_masks[0]
 
 
 def grabcut(picture: np.ndarray, boxes: np.ndarray, centres: np.ndarray) -> Iterator[np.ndarray]:

@@ -96,9 +96,10 @@ class LearnedCost:
     def __call__(self, prior: Prior, columns: Columns) -> np.ndarray:
         nodes = columns.nodes
         spread, inset = prior.spread_at(nodes), prior.scene.inset(nodes) / prior.stride
-        # Objects fall short of their outline more often, and by more, than they pass it.
-        z = (prior.depths(columns) - INWARD_SHIFT * (spread - spread.min())) / np.hypot(spread, prior.stride / 2)
-        cost = _heavy_tailed(np.where(z < 0, z / OUTWARD_SPREAD, z))
+        # Objects fall short of their outline more often, and by more, than they pass it, unless it was corrected.
+        shift, outwards = (0, 1) if prior.bent or prior.shape.spine else (INWARD_SHIFT, OUTWARD_SPREAD)
+        z = (prior.depths(columns) - shift * (spread - spread.min())) / np.hypot(spread, prior.stride / 2)
+        cost = _heavy_tailed(np.where(z < 0, z / outwards, z))
         inside = np.where(inset < 0, 0, self.regions(prior, nodes)[0])
         cost -= REGION_SCALE * self.region_weight * (inside.cumsum(1) - inside / 2)
         surprise = self.surprise(prior, columns)

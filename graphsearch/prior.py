@@ -26,6 +26,7 @@ ELLIPSE_ERROR = 0.1  # likewise, for a plain box
 SOLID_ERROR = 0.14  # likewise, for a solid's cross-section where its doubt is 1
 REACH = 0.35  # of the object's size
 TOUCH_ERROR = 0.05  # of the object's size, where the rough network stands in for a click
+KEPT_ERROR = 0.7  # the share of the outline's error that a corrected boundary has
 BEND_ERROR = 0.3  # of the distance by which a correction has moved the outline
 
 
@@ -48,18 +49,19 @@ class Prior:
         bent: what its corrections did to the outline, if it has any.
 
     Args:
-        shown: the boundary that its inside and outside points correct. By default, the outline.
+        shown: the boundary that its corrections were made to. By default, the outline.
     """
 
     def __init__(
-        self, shape: Shape, scene: Scene, other_parts: Sequence[Shape] = (), shown: list[np.ndarray] | None = None
+        self, shape: Shape, scene: Scene, other_parts: Sequence[Shape] = (), shown: Sequence[np.ndarray] = ()
     ) -> None:
         self.shape, self.scene, self.other_parts, self.box = shape, scene, other_parts, shape.tilted_box
         self.stride = self.step = sample_step(shape.drawn_box, scene.typical)
         self.size, self.rings, self._touch_error = shape.drawn_box.diameter, shape.drawn(), 0.0
         self.bent: Bent | None = None
         if shape.corrections:
-            self.bent = shape.bent(shown or self.rings)
+            shown = shown or [ring.clip(-0.5, scene.size - 0.5) for ring in self.rings]
+            self.bent = shape.bent(shown, scene.odds)
             self.rings = honour(self.bent.rings, shape.corrections, scene.pixel, scene.pixel)
             self.box = self.box.holding(np.concatenate(self.rings))
         elif shape.box is not None and scene.evidence is not None and not self.is_estimate:
@@ -147,7 +149,7 @@ class Prior:
         share = 0 if self.shape.polygon else OUTLINE_ERROR if self.shape.box is None else ELLIPSE_ERROR
         if isinstance(self.shape, CrossSection):
             share = SOLID_ERROR * self.shape.doubt
-        error = share * self.size * away
+        error = share * self.size * away * (KEPT_ERROR if self.bent else 1)
         if self.bent and self.bent.shifts.any():
             near = np.minimum(self.gaps(points).min(0, initial=np.inf) / self.bent.shifts.max(), 1)
             error = np.hypot(error, BEND_ERROR * near * self.at(self._bends, points))

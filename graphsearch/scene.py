@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import shapely
 
-from boxnet.graphsearch.geometry import contours
+from boxnet.graphsearch.geometry import contours, sample
 
 EDGE = 2.0  # source pixels from the image's edge within which a click marks the edge, not a boundary
 
@@ -47,6 +47,11 @@ class Scene:
         """How far each point lies inside the picture's edge."""
         room = np.minimum(points + 0.5, self.size - 0.5 - points)
         return np.minimum(room[..., 0], room[..., 1])
+
+    def odds(self, points: np.ndarray) -> np.ndarray:
+        """The log-odds that points lie in an object: 0 with no evidence, and nan beyond the picture."""
+        seen = 0 if self.evidence is None else sample(self.evidence, points)[..., 0]
+        return np.where(self.inset(points) < 0, np.nan, seen)
 
     def rough_masks(self, near: np.ndarray) -> list[np.ndarray]:
         """The outer rings of those pieces of the rough mask whose bounds meet the bounds of the points ``near``."""

@@ -16,7 +16,7 @@ from boxnet.annotations.prompts import Prompt
 from boxnet.graphsearch.boundary import NEARLY_EXACT, Boundary
 from boxnet.graphsearch.columns import COLUMN_SPACING, Columns
 from boxnet.graphsearch.costs import Cost
-from boxnet.graphsearch.crowd import hole_priors, make_priors, neighbours
+from boxnet.graphsearch.crowd import make_prior, make_priors, neighbours
 from boxnet.graphsearch.geometry import lengths, pull, smooth
 from boxnet.graphsearch.matching import best_overlap, match
 from boxnet.graphsearch.nesting import implications
@@ -24,7 +24,7 @@ from boxnet.graphsearch.prior import Prior
 from boxnet.graphsearch.scene import Scene
 from boxnet.graphsearch.solver import optimal_boundary
 from boxnet.graphsearch.splicing import splice
-from boxnet.graphsearch.trust import click_misfit, confidence
+from boxnet.graphsearch.trust import best_click, click_misfit, column_doubts, confidence
 from boxnet.graphsearch.tubes import SAMPLES_A_RADIUS, TubePrior
 
 type Links = Sequence[tuple[int, int, np.ndarray]]
@@ -103,7 +103,7 @@ class GraphSearch:
 
     def __call__(self, scene: Scene, shapes: Sequence[Shape], only: Collection[int] | None = None) -> list[Boundary]:
         """The boundary of each shape, or of those at the positions ``only``. Polygons come back as they are."""
-        objects = make_priors(shapes, scene)
+        objects = make_priors([shape.uncorrected for shape in shapes], scene)
         near = neighbours(objects)
         wanted = range(len(objects)) if only is None else only
         around = {n: [objects[other] for other in near[n]] for n in wanted}
@@ -112,7 +112,7 @@ class GraphSearch:
         found = []
         for n in wanted:
             others = [rings.get(other, objects[other].rings[0]) for other in near[n]]
-            boundary = self._search(objects[n], starts[n], around[n], others)
+            boundary = self._search(shapes[n], objects[n], starts[n], around[n], others)
             found.append(replace(boundary, misfit=click_misfit(objects[n], around[n])))
         return found
 
@@ -171,44 +171,46 @@ class GraphSearch:
         if prior.shape.spine:
             return prior.rings[0]
         candidates = self.cost.candidates(prior, near)
-        if prior.is_estimate or prior.shape.polygon:  # it need not fill its box
+        if prior.is_estimate:  # it need not fill its box
             return best_overlap(prior, candidates)
         ring = match(prior.box, candidates, self.min_iou)
         return prior.rings[0] if ring is None and self.refine_unmatched else ring
 
     def _search(
-        self, prior: Prior, start: np.ndarray | None, near: Sequence[Prior] = (), rings: Sequence[np.ndarray] = ()
+        self,
+        shape: Shape,
+        prior: Prior,
+        start: np.ndarray | None,
+        near: Sequence[Prior] = (),
+        rings: Sequence[np.ndarray] = (),
     ) -> Boundary:
-        """One object with its holes. ``near`` are its neighbours, and ``rings`` where their searches start."""
-        found: Boundary
-        if start is not None:
-            found = self._cut_together([self._graph(prior, start, near, rings)])[0]
-        elif prior.shape.is_exact or not prior.exact:
-            return Boundary.outline(prior.shape)
-        else:
-            found = Boundary(prior.rings, NEARLY_EXACT)
-        holes = [self._search(hole, self._start(hole, ())) for hole in hole_priors(prior)]
-        # A hole that was clicked across the object's edge is a notch, and stays one.
-        enclosed = [_lies_within(hole.rings, prior.rings) for hole in hole_priors(prior)]
-        found, *within = (
-            self.nested(found, list(compress(holes, enclosed)), WALL * prior.scene.pixel) if holes else [found]
-        )
-        return _less_holes(found, [*within, *compress(holes, np.logical_not(enclosed))], prior)
+        """One object as it was first clicked, then with its corrections, and then less its holes.
 
-    def _graph(self, prior: Prior, start: np.ndarray, near: Sequence[Prior], rings: Sequence[np.ndarray]) -> Graph:
-        shape, before = prior.shape, None
-        if shape.corrections and not shape.spine:
-            plain = Prior(shape.uncorrected, prior.scene, prior.other_parts)
-            first = self._start(plain, near)
-            before = (
-                plain.rings if first is None else self._cut_together([self._graph(plain, first, near, rings)])[0].rings
-            )
-            if shape.inside or shape.outside:  # these bend the outline only where the search has them wrong
-                prior = Prior(shape, prior.scene, prior.other_parts, list(before))
-                start = start if (again := self._start(prior, near)) is None else again
-        columns = prior.columns if isinstance(prior, TubePrior) else Columns.along(start, prior, rings)
+        ``prior`` is that of the uncorrected shape, ``near`` are its neighbours, and ``rings`` are their starts.
+        """
+        if shape.is_exact or (start is None and not prior.exact):
+            return Boundary.outline(shape)
+        found = Boundary(prior.rings, NEARLY_EXACT) if start is None else self._alone(prior, start, rings)
+        if shape is not prior.shape:
+            prior = Prior(shape, prior.scene, prior.other_parts, found.rings)
+            start = best_overlap(prior, self.cost.candidates(prior, near))
+            found = self._alone(prior, start, rings, found.rings)
+        if not (isinstance(shape, Prompt) and shape.cutouts):
+            return found
+        plain = [make_prior(hole.uncorrected, prior.scene.inverse) for hole in shape.cutouts]
+        holes = [self._search(hole, own, self._start(own, ())) for hole, own in zip(shape.cutouts, plain, strict=True)]
+        # A hole that was clicked across the object's edge is a notch, and stays one.
+        enclosed = np.array([_lies_within(own.rings, prior.rings) for own in plain])
+        found, *within = self.nested(found, list(compress(holes, enclosed)), WALL * prior.scene.pixel)
+        return _less_holes(found, [*within, *compress(holes, ~enclosed)], prior)
+
+    def _alone(
+        self, prior: Prior, start: np.ndarray, near: Sequence[np.ndarray], before: Sequence[np.ndarray] | None = None
+    ) -> Found:
+        columns = prior.columns if isinstance(prior, TubePrior) else Columns.along(start, prior, near)
         cost = self.cost(prior, columns) + self._constraints(prior, columns)
-        return Graph(prior, columns, prior.aligned(cost) if isinstance(prior, TubePrior) else cost, before)
+        graph = Graph(prior, columns, prior.aligned(cost) if isinstance(prior, TubePrior) else cost, before)
+        return self._cut_together([graph])[0]
 
     def _cut_together(self, graphs: Sequence[Graph], links: Links = (), bonds: Links = ()) -> list[Found]:
         """One cut through some graphs.
@@ -236,8 +238,10 @@ class GraphSearch:
             if graph.before is not None and prior.bent:
                 rings = splice(graph.before, rings[0], prior)
         rings = self._honoured(prior, rings)
-        trust = NEARLY_EXACT if shape.polygon else confidence(prior, rings)
-        return Found(rings, trust, held=shape.inside + shape.edge, graph=graph)
+        doubts = column_doubts(graph.cost, positions) * prior.stride
+        trust = NEARLY_EXACT if shape.polygon else confidence(prior, rings, float(doubts.mean()))
+        hint = best_click(rings[0], graph.columns.feet, doubts)
+        return Found(rings, trust, held=shape.inside + shape.edge, hint=hint, graph=graph)
 
     def _constraints(self, prior: Prior, columns: Columns) -> np.ndarray:
         """Costs that keep a boundary short of the medial axis, in the box, on its points and past its inside ones."""

@@ -1,5 +1,6 @@
 """Which annotations to look at again: doubtful masks, likely wrong clicks, and objects that nobody boxed."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -7,6 +8,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
+from boxnet.annotations.contradictions import contradictions
 from boxnet.annotations.raster import bounds, fill_within
 from boxnet.annotations.sections import CrossSection
 from boxnet.channels import Prediction
@@ -17,40 +19,47 @@ from boxnet.inference.refiner import Searched
 type Entry = dict[str, Any]
 
 DOUBTFUL = 0.8  # confidence below which a mask is listed
+DOUBTFUL_SOLID = 0.8  # likewise, for the mean of a solid's cross-sections
+CONTRADICTION = 10.0  # the urgency of clicks that contradict each other
 MISFIT = 0.15  # of an object's size, by which a click must miss the boundary to be listed
 CLEARLY_SEEN = 0.7  # mean probability of an unboxed object's core
 MOST_ENTRIES = 2000
 
 
 def suspects(stem: str, searched: Searched, plan: Plan) -> list[Entry]:
-    """The entries of one plane. Each has an "urgency", which is 1 at the threshold for listing it."""
+    """The entries of one plane. Each has an "urgency", which is 1 at the threshold for listing it.
+
+    Its "click" is where one more would help most. Every cross-section of a solid has an entry, which ``ranked`` merges.
+    """
     plane, prediction, boundaries = searched
     pixel = plane.window.pixel
 
-    def entry(position: int | None, centre: np.ndarray, size: float, reason: str, urgency: float) -> Entry:
-        x, y = plane.window.outward(centre).round(1).tolist()
-        place = {"slice": plane.window.index, "x": x, "y": y, "size": round(size / pixel, 1)}
+    def entry(position: int | None, centre: np.ndarray, size: float, reason: str, urgency: float, click: Any) -> Entry:
+        (x, y), best = plane.window.outward(np.array([centre, click if len(click) else centre])).round(1).tolist()
+        place = {"slice": plane.window.index, "x": x, "y": y, "size": round(size / pixel, 1), "click": best}
         return {"image": stem, "object": position, **place, "reason": reason, "urgency": round(urgency, 3)}
 
     entries = []
     for n, boundary in zip(plane.owned, boundaries, strict=True):
-        box = plane.annotation.objects[n].tilted_box
+        shape = plane.annotation.objects[n]
+        box, position = shape.own_box, shape.entry_or(plane.positions[n])
+        size = shape.tilted_box.diameter if shape.spine else box.diameter
         doubt, misfit = (1 - boundary.confidence) / (1 - DOUBTFUL), boundary.misfit / MISFIT
-        if max(doubt, misfit) > 1 and not isinstance(plane.annotation.objects[n], CrossSection):
-            reason = f"a click may be {boundary.misfit * box.diameter / pixel:.0f} or more pixels off the boundary"
-            if doubt > misfit:
-                reason = f"doubtful mask (confidence {boundary.confidence:.2f})"
-            entries.append(
-                entry(
-                    plane.annotation.objects[n].entry_or(plane.positions[n]),
-                    box.centre,
-                    box.diameter,
-                    reason,
-                    max(doubt, misfit),
-                )
+        if isinstance(shape, CrossSection):
+            section = entry(
+                position, box.centre, size, "", (1 - boundary.confidence) / (1 - DOUBTFUL_SOLID), boundary.hint
             )
+            entries.append(section | {"area": round(size**2, 1)})
+        elif doubt > max(misfit, 1):
+            reason = f"doubtful mask (confidence {boundary.confidence:.2f})"
+            entries.append(entry(position, box.centre, size, reason, doubt, boundary.hint))
+        elif misfit > 1:
+            reason = f"a click may be {boundary.misfit * size / pixel:.0f} or more pixels off the boundary"
+            entries.append(entry(position, box.centre, size, reason, misfit, boundary.hint))
+        for point, cause in contradictions(shape, pixel):
+            entries.append(entry(position, box.centre, size, cause, CONTRADICTION, point))
     for centre, size, seen in _unboxed(plane, prediction, plan) if prediction else ():
-        entries.append(entry(None, centre, size, "an object that nobody boxed?", 1 + 4 * (seen - CLEARLY_SEEN)))
+        entries.append(entry(None, centre, size, "an object that nobody boxed?", 1 + 4 * (seen - CLEARLY_SEEN), centre))
     return entries
 
 
@@ -74,4 +83,17 @@ def _unboxed(plane: Plane, prediction: Prediction, plan: Plan) -> Iterator[tuple
 
 def ranked(entries: Iterable[Entry]) -> list[Entry]:
     """The list for ``review.json``, most urgent first."""
-    return sorted(entries, key=lambda entry: -entry["urgency"])[:MOST_ENTRIES]
+    listed, solids = [], defaultdict[tuple[str, int], list[Entry]](list)
+    for entry in entries:
+        (solids[entry["image"], entry["object"]] if "area" in entry else listed).append(entry)
+    listed += [entry for entry in map(_whole, solids.values()) if entry["urgency"] > 1]
+    return sorted(listed, key=lambda entry: -entry["urgency"])[:MOST_ENTRIES]
+
+
+def _whole(sections: list[Entry]) -> Entry:
+    """A solid's entry, on the slice where most is in doubt."""
+    urgencies, areas = np.array([(section["urgency"], section["area"]) for section in sections]).T
+    urgency = float(np.average(urgencies, weights=areas + 1))
+    worst = {key: value for key, value in sections[(urgencies * areas).argmax()].items() if key != "area"}
+    reason = f"doubtful solid (confidence {1 - urgency * (1 - DOUBTFUL_SOLID):.2f}); click its cross-section here"
+    return worst | {"reason": reason, "urgency": round(urgency, 3)}

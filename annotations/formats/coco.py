@@ -16,6 +16,7 @@ from boxnet.annotations.formats.outline import Outline
 from boxnet.annotations.raster import fill
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Image
+from boxnet.imaging.names import extension
 
 
 def read(path: Path, content: Any, images: ImportedImages) -> None:
@@ -96,7 +97,8 @@ def check(image: Image) -> None:
 def write_part(path: Path, image: Image, outlines: Iterable[Outline], labels: Sequence[str]) -> None:
     """Write what ``merge`` needs of one image: a line for the image, then one for each object."""
     with path.open("w", encoding="utf-8") as file:
-        print(json.dumps({"file_name": image.path.name, "width": image.width, "height": image.height}), file=file)
+        name = image.path.name if image.path.name.startswith(image.stem) else image.stem + extension(image.path)
+        print(json.dumps({"file_name": name, "width": image.width, "height": image.height}), file=file)
         for outline in outlines:
             print(json.dumps(_annotation(outline, image)), file=file)
 

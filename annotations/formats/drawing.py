@@ -134,7 +134,7 @@ class Drawing:
         for entry in entries:
             for shape in entry.parts * (entry not in repeated):
                 if entry.group is None:
-                    keys.setdefault(shape, shape if shape.clicks else entry)
+                    keys.setdefault(shape, shape if shape.clicks or shape.spine else entry)
                 else:
                     keys.setdefault(shape, (entry.drawing.source, shape.label, str(entry.group)))
         self.counts["repeats of an object, left out"] += sum(len(entry.parts) for entry in entries) - len(keys)

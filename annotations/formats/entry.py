@@ -15,12 +15,16 @@ from boxnet.annotations.formats.geometry import (
     clicks_of_diameters,
     could_be_clicks,
     is_rectangle,
+    is_spine,
     rings_of,
     unclosed,
 )
+from boxnet.annotations.tube import Tube
 
 if TYPE_CHECKING:
     from boxnet.annotations.formats.drawing import Drawing
+
+SPINE_SPACING = 6.0  # pixels between the points that are kept of a freehand line
 
 
 @dataclass(eq=False)
@@ -98,12 +102,28 @@ class Entry:
                 order = "two clicks near the centre, then " * (len(xy) > 4)
                 raise ValueError(f"its points are not {order}four extreme points")
 
-    def line(self, points: ArrayLike) -> None:
-        """A polyline: clicks, or with two points a diameter, which waits for the one that crosses it."""
-        if len(ends := self._located(points)) == 2 and not self.is_region:
-            self.drawing.diameters.append((self, ends + 0.5))
+    def line(self, points: ArrayLike, width: float = 0.0) -> None:
+        """A polyline: a spine, clicks, or with two points a diameter, which waits for the one that crosses it."""
+        xy = self._located(points)
+        if self.is_region:
+            self.clicks(points)
+        elif len(xy) == 2:
+            self.drawing.diameters.append((self, xy + 0.5))
+        elif is_spine(xy):
+            self.spine(xy, width)
         else:
             self.clicks(points)
+
+    def spine(self, points: np.ndarray, width: float = 0.0) -> None:
+        """A long object's middle line in BoxNet's coordinates, and its width if the tool has one."""
+        tube = Tube(points, points[:0])
+        if len(points) > tube.length / SPINE_SPACING > 8:  # a spline through every point would follow the hand's tremor
+            tube = Tube(tube.at(np.linspace(0, tube.length, round(tube.length / SPINE_SPACING))), points[:0])
+        middle = np.array([tube.length / 2])
+        edge = tube.at(middle) + tube.normals(middle) * width / 2 if width > 1 else points[:0]
+        inside = edge.clip(-0.5, np.subtract(self.drawing.image.size, 0.5)) if len(edge) else edge
+        self._add(spine=tube.spine.round(3).tolist(), edge=inside.round(3).tolist())
+        self.drawing.counts["polylines taken as spines"] += 1
 
     def diameters(self, ends: ArrayLike) -> None:
         """The ends of a RECIST measurement's two diameters, as six clicks along the longer."""
@@ -123,6 +143,16 @@ class Entry:
         self.slice = None
         self._add(**{key: np.c_[self._located(voxels[:, :2]), voxels[:, 2].round(3)].tolist()})
 
+    def across(self, axis: int, voxels: np.ndarray, key: str) -> None:
+        """The "clicks" or the "polygon" in a plane along x (0) or y (1), as rows of (x, y, slice)."""
+        if self.is_region:
+            raise ValueError("a region must lie in one slice along the image's third axis")
+        points = np.c_[self._located(voxels[:, :2]), voxels[:, 2].round(3)]
+        self.slice, flat = round(points[:, axis].mean()), np.delete(points, axis, 1)
+        self._add(axis="xy"[axis], **{key: flat.tolist()})
+        if key == "clicks" and not could_be_clicks(self.parts[-1]):
+            raise ValueError("its points lie in one plane, but are not clicks round a cross-section")
+
     def point(self, xy: ArrayLike) -> None:
         """A single click, which joins the others of its label, slice and group in the order of the file."""
         (point,) = self._located([xy]) + 0.5
@@ -131,7 +161,7 @@ class Entry:
 
     def area(self) -> Any:
         """What the tool shows as the inside of this shape, as a Shapely geometry."""
-        if any(shape.clicks for shape in self.parts) or not self.parts:
+        if any(shape.clicks or shape.spine for shape in self.parts) or not self.parts:
             raise ValueError("needs a polygon or a box, not points")
         return area_of(map(self.rings, self.parts))
 

@@ -10,6 +10,7 @@ from boxnet.annotations.box import TiltedBox
 from boxnet.annotations.clicks import Shape
 from boxnet.imaging.image import MAX_MASK_PIXELS
 
+GENTLE_TURN, SHARP_TURN, REVERSAL = 60, 100, 120  # degrees
 _SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
@@ -53,6 +54,28 @@ def could_be_clicks(shape: Shape) -> bool:
         and box.excess(shape.points).max() <= max(10.0, box.size.max() / 4)
         and touches_each_side(box, 0.25)
     )
+
+
+def sharpest_turn(line: np.ndarray) -> float:
+    """Of a polyline in a plane or in space, in degrees. The tremor of a freehand line does not count."""
+    kept = [line[0]]
+    for point in line[1:]:
+        kept += [point] if np.linalg.norm(point - kept[-1]) >= 3 else []
+    steps = np.diff(kept, axis=0)
+    steps = steps / np.linalg.norm(steps, axis=1, keepdims=True)
+    return float(np.degrees(np.arccos((steps[1:] * steps[:-1]).sum(1).clip(-1, 1).min(initial=1))))
+
+
+def is_spine(line: np.ndarray) -> bool:
+    """Whether a polyline runs along an object. Clicks go to and fro, so with their number it must turn more gently."""
+    may_be_clicks = len(line) == 4 or not len(line) % 6
+    if len(line) < 3 or sharpest_turn(line) > (SHARP_TURN if may_be_clicks else REVERSAL):
+        return False
+    return len(line) != 4 or line.shape[1] == 3 or sharpest_turn(line) < GENTLE_TURN or not _are_extremes(line)
+
+
+def _are_extremes(points: np.ndarray) -> bool:
+    return bool(np.ptp(points, axis=0).all()) and could_be_clicks(Shape(clicks=points.tolist()))
 
 
 def touches_each_side(box: TiltedBox, tolerance: float) -> bool:

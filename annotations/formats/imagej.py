@@ -118,8 +118,8 @@ def _read_roi(roi: ImagejRoi, entry: Entry) -> None:
         entry.box(points[:4])
     elif roi.roitype in (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED):
         entry.polygons([[points]])
-    elif roi.roitype in (ROI_TYPE.LINE, ROI_TYPE.POLYLINE):  # lines and points count from a pixel's centre
-        entry.line(points + 0.5)
+    elif roi.roitype in (ROI_TYPE.LINE, ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE):
+        entry.line(points + 0.5, roi.float_stroke_width or roi.stroke_width)  # counted from a pixel's centre
     elif roi.roitype == ROI_TYPE.POINT:
         _read_points(roi, points + 0.5, entry)
     else:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from boxnet.annotations.formats.entry import Entry
-from boxnet.annotations.formats.geometry import rectangle
+from boxnet.annotations.formats.geometry import is_spine, rectangle
 from boxnet.annotations.formats.image_names import own_name
 from boxnet.annotations.formats.imported_images import ImportedImages
 from boxnet.annotations.solid import Solid
@@ -77,17 +77,24 @@ def _read_points(kind: str, voxels: np.ndarray, entry: Entry) -> None:
     parts = voxels.reshape(-1, 6, 3) if kind == "Fiducial" and len(voxels) > 6 else voxels[None]
     spans = np.ptp(parts, axis=1) > 0.75
     are_solids = spans.all(1) & (kind == "Fiducial" and parts.shape[1] == 6)
-    if (spans[:, 2] & ~are_solids).any():
-        raise ValueError("its points are no solid's six extremes, and not in one slice along the image's third axis")
+    are_across = spans[:, 2] & ~spans.all(1) & (kind != "Line")
+    if kind == "Curve" and is_spine(voxels):
+        entry.slice = None if spans[0, 2] else round(voxels[:, 2].mean())
+        entry.spine((voxels - (0.5, 0.5, 0))[:, : 3 if spans[0, 2] else 2])
+        return
+    if (spans[:, 2] & ~are_solids & ~are_across).any():
+        raise ValueError("its points are no solid's six extremes, and not in one plane along the image's axes")
     if kind == "Line":
         entry.slice = round(voxels[:, 2].mean())
         entry.line(voxels[:, :2])
         return
     try:
-        for part, is_solid in zip(parts, are_solids, strict=True):
+        for part, is_solid, is_across in zip(parts, are_solids, are_across, strict=True):
             entry.slice = round(part[:, 2].mean())
             if is_solid:
                 _read_extremes(part, entry)
+            elif is_across:
+                entry.across(int(np.ptp(part, axis=0).argmin()), part, "polygon" if kind == "ClosedCurve" else "clicks")
             elif kind == "ClosedCurve":
                 entry.polygons([[part[:, :2]]], or_box=True)
             else:
