@@ -324,10 +324,8 @@ class Shape(_OnSlice):
         return TiltedBox.around(points, np.linalg.eigh(np.cov(points.T))[1][:, 1])
 
     @property
-    def pins(self) -> np.ndarray | None:
-        """The points that its drawn outline is known to pass through. None if it is known all round."""
-        if self.polygon or self.mask or self.spine:
-            return None
+    def pins(self) -> np.ndarray:
+        """The clicked points that its outline passes through before any correction."""
         return np.zeros((0, 2)) if self.drawn_box.extremes is None else self.drawn_box.extremes
 
     def drawn(self) -> list[np.ndarray]:

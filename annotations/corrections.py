@@ -14,7 +14,6 @@ type Odds = Callable[[np.ndarray], np.ndarray]
 
 # A bend fades along the ring over these shares of the object's size and of its own depth.
 REACH_BY_SIZE, REACH_BY_DEPTH = 0.45, 0.5
-TRACED_REACH_BY_SIZE = 0.15  # for a polygon, which is right wherever it is not corrected
 DEEP = 0.22  # of the object's size: a bay of this depth has half the usual reach, since deep ones are mostly clefts
 PEAKEDNESS = 1.5  # the power by which a bend fades: people click where an outline is furthest off
 BIAS = 1.5  # log-odds of object at which a bay is as likely as not, since networks learn from outlines that span bays
@@ -22,6 +21,7 @@ OVERSHOOT = 1.5  # people click amid an error, so its far edge lies this many ti
 PINNED = 0.35  # of the object's size: nearer than this to a known point, a ring is less likely to be the wrong part
 PINNED_EASE = 0.5  # how readily it bends at such a point, beside 1 more than this far from any
 EASIEST_WAY = 0.05  # the cost of a way to the boundary where the image is sure of it, beside 1 where it is sure not
+LONGEST = 8.0  # half-widths of a long object that count as its size
 RING_POINTS = 160
 CLEARANCE = 0.75  # pixels round an inside or outside point that go with it, which include its pixel's centre
 ROUNDS = 4
@@ -60,23 +60,23 @@ class Bent(NamedTuple):
 
 
 def bend(
-    rings: Sequence[np.ndarray], edge: np.ndarray, past: np.ndarray, pins: np.ndarray | None, odds: Odds | None = None
+    rings: Sequence[np.ndarray], edge: np.ndarray, past: np.ndarray, pins: np.ndarray, odds: Odds | None = None
 ) -> Bent:
     """Bend rings through each ``edge`` point, and past each point of ``past``, in turn.
 
     Each bend ends at the known points on either side of it, so it leaves the rest of its ring where it was.
 
     Args:
-        pins: the known points of an estimated outline. None for a traced one.
+        pins: points that the rings are known to pass through.
         odds: choose the side from which each bay or tongue comes.
     """
-    size = np.sqrt(max(shapely.Polygon(rings[0]).area, 1))
-    spacing = shapely.LinearRing(rings[0]).length / RING_POINTS
+    outer = shapely.Polygon(rings[0])
+    size = max(min(np.sqrt(outer.area), LONGEST * outer.area / max(outer.length, 1)), 1)
+    spacing = outer.length / RING_POINTS
     rings = [_dense(ring, spacing) for ring in rings]
     points, owners = np.concatenate(rings), np.repeat(np.arange(len(rings)), [len(ring) for ring in rings])
     shifts, influence, pinned = np.zeros(len(points)), np.zeros(len(points)), np.zeros(len(points), bool)
-    pinned[[_lengths(points - pin).argmin() for pin in (() if pins is None else pins)]] = True
-    usual_reach = size * (TRACED_REACH_BY_SIZE if pins is None else REACH_BY_SIZE)
+    pinned[[_lengths(points - pin).argmin() for pin in pins]] = True
     for n, target in enumerate([*edge, *past]):
         freedom = _lengths(points[:, None] - points[pinned]).min(1, initial=PINNED * size) / (PINNED * size)
         effort = _lengths(points - target) / (PINNED_EASE + freedom) + 1e9 * pinned
@@ -87,7 +87,7 @@ def bend(
         own = np.roll(own, own[0] - chosen)
         step = (target - points[chosen]) * (1 if n < len(edge) else OVERSHOOT)
         depth = float(_lengths(step))
-        reach = usual_reach / (1 + (depth / (DEEP * size)) ** 2) + REACH_BY_DEPTH * depth
+        reach = REACH_BY_SIZE * size / (1 + (depth / (DEEP * size)) ** 2) + REACH_BY_DEPTH * depth
         share = _fading(points[own], pinned[own], reach)
         points[own] += share[:, None] * step
         shifts[own] += share * _lengths(step)

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from boxnet.annotations.areas import to_rings
 from boxnet.annotations.box import TiltedBox
 
-TAPER = 4.0  # radii over which a tube narrows to its tip
+TAPER = 3.0  # radii over which a tube narrows to its tip
 SLENDERNESS = 24.0  # the length of a tube of unknown width, in radii
 GUESSED_RADII = 1.5, 12.0  # pixels between which that radius is kept
 LEAST_RADIUS = 0.6  # pixels, so that a tube holds a line of them
 TIP = 0.5  # pixels by which an object reaches beyond the pixel that was clicked as its tip
+STAIR = 0.35  # pixels by which a mask's edge, where it is nearest to the middle, falls short of its mean distance
 STATIONS = 16, 2000  # the fewest and the most points along the middle
 LONGEST_BOX = 24.0  # radii
 
@@ -73,7 +74,7 @@ class Tube:
     def measured(self) -> tuple[np.ndarray, np.ndarray]:
         """Where along the tube an edge point gives its radius, in order, and what that would be with no taper."""
         along, radii = self.locate(self.edge)
-        radii = radii.clip(LEAST_RADIUS) / self._taper(along, radii.clip(LEAST_RADIUS)).clip(0.6)
+        radii = (radii + STAIR) / self._taper(along, radii + STAIR).clip(0.6)
         return np.sort(along), radii[along.argsort()]
 
     @cached_property

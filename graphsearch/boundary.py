@@ -13,6 +13,8 @@ from boxnet.graphsearch.geometry import depth, lengths
 
 NEARLY_EXACT = 0.99  # the confidence of a polygon that has been corrected
 HELD_REACH = 2.0  # pixels round a clicked point that no other object takes
+LONG = 16  # the area of a long object, in squares of its greatest depth
+RIM = 0.25  # of its depth: further in, it makes no stronger claim
 MUCH_SMALLER = 0.5  # of another's area
 MOSTLY = 0.8  # the share of a much smaller object that others must cover for it to lie on top of them
 
@@ -79,7 +81,10 @@ def paint(boundaries: Sequence[Boundary], ids: Sequence[int], shape: tuple[int, 
             height = inside * np.float32(2 + 1 / np.sqrt(inside.sum() + 1))
         else:
             height = depth(inside)
-            height /= height.max() + 1
+            deepest = height.max()
+            height /= deepest + 1
+            if area > LONG * deepest**2:  # where two long objects cross, the later one passes over the other
+                height = np.minimum(height, RIM * (2 - 1 / (1 + number / 64)))
         under = mask[window][inside]
         if np.count_nonzero(under) > MOSTLY * len(under):
             outer = np.sort(under)[len(under) // 2]

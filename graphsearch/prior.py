@@ -146,7 +146,7 @@ class Prior:
     def spread_at(self, points: np.ndarray, click_error: float | None = None) -> np.ndarray:
         """The standard deviation of the outline's error: small at a click, and growing away from it."""
         away = np.minimum(self.gaps(points).min(0, initial=np.inf) / (REACH * self.size), 1.3)
-        share = 0 if self.shape.polygon else OUTLINE_ERROR if self.shape.box is None else ELLIPSE_ERROR
+        share = OUTLINE_ERROR if self.shape.box is None else ELLIPSE_ERROR
         if isinstance(self.shape, CrossSection):
             share = SOLID_ERROR * self.shape.doubt
         error = share * self.size * away * (KEPT_ERROR if self.bent else 1)

@@ -230,10 +230,10 @@ class GraphSearch:
 
     def _finish(self, graph: Graph, positions: np.ndarray) -> Found:
         prior, shape = graph.prior, graph.prior.shape
-        inset = PIXEL_CORNER * prior.scene.pixel / prior.stride
         if isinstance(prior, TubePrior):
-            rings = prior.rings_at(positions, inset)
+            rings = prior.rings_at(positions)
         else:
+            inset = PIXEL_CORNER * prior.scene.pixel / prior.stride
             rings = [self._within_limits(prior, graph.columns.points(smooth(positions, SMOOTHING) - inset))]
             if graph.before is not None and prior.bent:
                 rings = splice(graph.before, rings[0], prior)

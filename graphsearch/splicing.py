@@ -17,13 +17,16 @@ def splice(before: Sequence[np.ndarray], ring: np.ndarray, prior: Prior) -> list
     bent = prior.bent
     if bent is None or not bent.influence.any():
         return list(before)
-    if prior.shape.polygon:  # it is kept to the pixel, with its holes
-        reach = (bent.shifts + 2 * prior.step)[bent.influence > 0]
-        zone = shapely.union_all(shapely.buffer(shapely.points(bent.points[bent.influence > 0]), reach, quad_segs=2))
-        new = to_area(without([ring], [prior.rings[1:]] if prior.rings[1:] else []))
-        joined = to_area(before).difference(zone).union(new.intersection(zone))
-        return to_rings(pieces(joined)[0]) if joined.area else prior.rings
     nearest = lengths(ring[:, None] - bent.points).argmin(1)
     share = smooth(np.minimum(bent.influence[nearest] / FULL_INFLUENCE, 1), 0.5)[:, None]
     old = shapely.get_coordinates(shapely.shortest_line(shapely.LinearRing(before[0]), shapely.points(ring)))[::2]
-    return [untangled(share * ring + (1 - share) * old)]
+    ring = share * ring + (1 - share) * old
+    if not prior.shape.polygon:
+        return [untangled(ring)]
+    # The rest of a polygon is kept to the pixel, with its holes.
+    changed = np.r_[ring[share[:, 0] > 0], bent.points[bent.influence > 0]]
+    reach = np.r_[lengths(ring - old)[share[:, 0] > 0], bent.shifts[bent.influence > 0]] + 2 * prior.step
+    zone = shapely.union_all(shapely.buffer(shapely.points(changed), reach, quad_segs=2))
+    new = to_area(without([untangled(ring)], [prior.rings[1:]] if prior.rings[1:] else []))
+    joined = to_area(before).difference(zone).union(new.intersection(zone))
+    return to_rings(pieces(joined)[0]) if joined.area else prior.rings

@@ -13,7 +13,7 @@ MILDNESS = 0.7  # multiplies a column's costs before they become probabilities
 
 
 def confidence(prior: Prior, rings: Sequence[np.ndarray], wavering: float = 0.0) -> float:
-    """An estimate of the IoU of ``rings`` with the true mask. ``wavering`` is the columns mean doubt, in pixels."""
+    """An estimate of the IoU of ``rings`` with the true mask. ``wavering`` is the columns' mean doubt, in pixels."""
     found = signs(prior, rings, wavering)
     if found is None:
         return 0.01

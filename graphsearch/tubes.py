@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from boxnet.annotations import Shape
+from boxnet.annotations.tube import STAIR
 from boxnet.graphsearch.columns import COLUMN_SPACING, OFFSETS, Columns
 from boxnet.graphsearch.geometry import lengths
 from boxnet.graphsearch.prior import Prior
@@ -14,9 +15,9 @@ from boxnet.graphsearch.scene import EDGE, Scene
 
 SAMPLES_A_RADIUS = 7
 # How far a side may be off, in radii: at a click on the spine, with a guessed width, and half-way between two clicks.
-WIDTH_ERROR, GUESS_ERROR, SWAY = 0.12, 0.5, 0.3
+WIDTH_ERROR, GUESS_ERROR, SWAY = 0.25, 0.5, 0.9
 SMOOTHING = 1.2  # columns: the standard deviation of the blur along each side
-WIDTH_STIFFNESS = 3  # how many times over a column is the neighbour of the one that faces it
+WIDTH_STIFFNESS = 2  # how many times over a column is the neighbour of the one that faces it
 
 
 class TubePrior(Prior):
@@ -28,7 +29,8 @@ class TubePrior(Prior):
         self.size, self.stride = shape.own_box.diameter, tube.usual_radius / SAMPLES_A_RADIUS
         points = shape.corrections.edge[scene.inset(shape.corrections.edge) > EDGE * scene.pixel]
         outwards = points - tube.at(tube.locate(points)[0])
-        self.points, self.normals = points, outwards / (lengths(outwards)[:, None] + 1e-9)
+        self.normals = outwards / (lengths(outwards)[:, None] + 1e-9)
+        self.points = points + STAIR * scene.pixel * self.normals
 
     def distance(self, points: np.ndarray) -> np.ndarray:
         return self.tube.depth(points)
@@ -63,10 +65,10 @@ class TubePrior(Prior):
         left, right = np.split(cost, 2)
         return np.r_[left, right[:, ::-1]]
 
-    def rings_at(self, positions: np.ndarray, inset: float) -> list[np.ndarray]:
-        """The boundary at some positions in ``aligned`` columns, moved in by ``inset`` nodes."""
+    def rings_at(self, positions: np.ndarray) -> list[np.ndarray]:
+        """The boundary at some positions in ``aligned`` columns."""
         left, right = gaussian_filter1d(np.stack(np.split(positions, 2)), SMOOTHING, axis=1, mode="nearest")
-        left, right = np.split(self.columns.points(np.r_[left, len(OFFSETS) - 1 - right] - inset), 2)
+        left, right = np.split(self.columns.points(np.r_[left, len(OFFSETS) - 1 - right]), 2)
         across = self.columns.strides[: len(left)] / self.stride
         lacking = (self.scene.pixel - ((left - right) * across).sum(1, keepdims=True)).clip(0) / 2
         return self.tube.between(left + lacking * across, right - lacking * across)

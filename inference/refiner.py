@@ -1,7 +1,7 @@
 """From clicks to masks: the one refiner that ``label``, the annotator and the server all call."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -40,6 +40,7 @@ type Evidence = Callable[[View, np.ndarray, Any], np.ndarray]
 """From a view, one plane's pixels and its ``Window`` to a network's logits there, as (rows, columns, channels)."""
 
 CONTEXT = 32  # working pixels that the network sees round one object
+REMEMBERED = 4
 
 
 class Searched(NamedTuple):
@@ -167,7 +168,11 @@ class Refiner:
         view = None if all(shapes[n].is_exact for n in own) else self._view(image, [shapes[n] for n in own])
         if view is None:
             return [(shapes[n].index, Boundary.outline(shapes[n])) for n in own]
-        window = view.around(np.concatenate([shapes[n].tilted_box.corners for n in own]), CONTEXT)
+        # A correction keeps the window if it can, so that what the networks saw there need not be worked out again.
+        window = view.around(np.concatenate([shapes[n].drawn_box.corners for n in own]), CONTEXT)
+        corners = np.concatenate([shapes[n].tilted_box.corners for n in own])
+        if (np.abs(window.inward(corners.clip(0, np.subtract(image.size, 1))) * 2 / window.size - 1) > 1.01).any():
+            window = view.around(corners, CONTEXT)
         planes = (
             make_plane(replace(window, index=at), annotation.objects_on(at), own)
             for at in sorted({shapes[n].index for n in own})
@@ -255,13 +260,29 @@ class Outliner(Refiner):
         plan, weights, locator = model.plan, model.weights.with_name("boundary.pt"), None
         if weights.exists():
             network = BoundaryNet(in_channels=plan.plane_channels, layers=len(plan.layers))
-            locator = Runner(load_weights(network, weights), model.device)
+            locator = _remembering(Runner(load_weights(network, weights), model.device))
+        evidence = model.evidence if plan.spatial_dims == 3 else _remembering(model.evidence)
         stored = weights.parents[1] / "configs/search.json"
         search = build(read_json(stored), "search", plan) if stored.exists() else GraphSearch(cost=LearnedCost())
         super().__init__(
-            plan=plan, search=search, preprocessing=model.preprocessing, evidence=model.evidence, locator=locator
+            plan=plan, search=search, preprocessing=model.preprocessing, evidence=evidence, locator=locator
         )
         load_itk()
+
+
+def _remembering(network: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """A network that keeps its last few outputs, by the pixels that it was shown. Corrections ask for them again."""
+    kept = deque[tuple[np.ndarray, Any, np.ndarray]](maxlen=REMEMBERED)
+
+    def run(*arguments: Any) -> np.ndarray:
+        pixels = next(each for each in arguments if isinstance(each, np.ndarray))
+        turn = next((each.turn for each in arguments if isinstance(each, View)), None)
+        found = next((output for seen, how, output in list(kept) if how == turn and np.array_equal(seen, pixels)), None)
+        found = network(*arguments) if found is None else found
+        kept.append((pixels, turn, found))
+        return found
+
+    return run
 
 
 def _near(entries: Sequence[Shape], others: Iterable[Shape]) -> list[Shape]:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import product
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
@@ -22,9 +23,13 @@ class ImageNames:
         self._stems = stems
         self._loosely: dict[str, list[str]] = defaultdict(list)
         self._originally: dict[str, list[str]] = defaultdict(list)
+        self._nested: dict[str, list[str]] = defaultdict(list)
         for name in stems:
-            self._loosely[_loose(name)].append(name)
-            self._originally[_words(_NNUNET.sub("", original(name)))].append(name)
+            if "/" in name:
+                self._nested[name.rpartition("/")[2]].append(name)
+            else:
+                self._loosely[_loose(name)].append(name)
+                self._originally[_words(_NNUNET.sub("", original(name)))].append(name)
 
     def match(self, name: str) -> str | None:
         """The stem of the image that a tool calls ``name``: a path from any system, with or without extension."""
@@ -37,6 +42,9 @@ class ImageNames:
             return
         spellings = [base, stem(Path(base))]
         spellings += [original(unquote(each)) for each in spellings]
+        folders = [unicodedata.normalize("NFC", part) for part in PureWindowsPath(name.strip()).parts[:-1]]
+        for first, spelling in product(range(len(folders)), spellings):
+            yield [nested] if (nested := "/".join([*folders[first:], spelling])) in self._stems else []
         for spelling in spellings:
             yield [spelling] if spelling in self._stems else []
         for spelling in spellings:
@@ -45,6 +53,8 @@ class ImageNames:
             fitting = self._originally.get(_words(spelling), [])
             # Two copies that a tool has named differently may have been flipped or cropped differently.
             yield [each for each in fitting if (original(base) == base) != (_NNUNET.sub("", original(each)) == each)]
+        for spelling in spellings:
+            yield self._nested.get(spelling, [])
 
 
 def original(name: str) -> str:

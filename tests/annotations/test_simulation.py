@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from boxnet.annotations import fill
 from boxnet.annotations.clicks_file import misfits
+from boxnet.annotations.sections import with_sections
 from boxnet.annotations.simulation import simulate_clicks
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Instances
@@ -80,3 +81,31 @@ def test_specks_and_slivers_at_the_edge_still_give_valid_clicks(seed, rows, colu
 def test_an_unknown_kind_is_refused():
     with pytest.raises(BoxNetError, match="'five'"):
         simulated(ellipse(), kind="five")
+
+
+def sketched(annotation, shape):
+    found = np.zeros(shape, bool).reshape(-1, *shape[-2:])
+    for part in with_sections(annotation, len(found)).objects:
+        found[part.index] |= fill(part.outline(), shape[-2:])
+    return found.reshape(shape)
+
+
+@pytest.mark.parametrize("noise", [False, True])
+@pytest.mark.parametrize("depth", [1, 11])
+def test_spines_follow_each_branch(depth, noise):
+    z, y, x = np.mgrid[:depth, :70, :110] - np.array([depth // 2, 0, 0])[:, None, None, None]
+    trunk = (np.hypot(y - 45 - 12 * np.sin(x / 18), z) < 4.5) & (abs(x - 55) < 50)
+    truth = trunk | ((np.hypot(x - 57, z) < 4.5) & (abs(y - 25) < 20))
+    annotation = simulated(truth, kind="spine", noise=noise)
+    assert [(shape.group, shape.dimensions) for shape in annotation.objects] == [(1, 2 + (depth > 1))] * 2
+    found = sketched(annotation, truth.shape)
+    assert (found & truth).sum() / (found | truth).sum() > (0.4 if noise else 0.7)
+
+
+def test_edge_points_and_holes_mend_what_six_clicks_miss():
+    y, x = np.mgrid[:100, :140]
+    truth = ellipse() & (np.hypot(x - 78, y - 28) > 12) & (np.hypot(x - 52, y - 36) > 6)
+    six, edge = (sketched(simulated(truth, kind=kind), truth.shape) for kind in ("six", "edge"))
+    assert (edge != truth).sum() < 0.7 * (six != truth).sum() and not six[36, 52]
+    filled = np.where(np.hypot(x - 52, y - 36) > 6, truth, 2)
+    assert simulated(filled).version == 1

@@ -71,3 +71,15 @@ def test_a_column_with_no_evidence_lies_at_the_mean_of_its_neighbours_on_a_mesh(
     cost[0] = 0  # its neighbours are columns 1 to 4
     positions = GraphSearch(cost=GradientCost(), stiffness=0.1).positions(cost, GRAPHS["octahedron"])
     assert positions == pytest.approx([5.25, 4, 4, 6, 7, 4], abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_implications_hold_at_the_least_cost(seed):
+    random = np.random.default_rng(seed)
+    cost, implied = (
+        random.random((4, 4)),
+        np.c_[[0, 1, 1], random.integers(1, 4, 3), [2, 3, 2], random.integers(0, 4, 3)],
+    )
+    allowed = [c for c in np.ndindex(4, 4, 4, 4) if all(c[i] < k or c[j] >= m for i, k, j, m in implied)]
+    best = min(allowed, key=lambda chosen: cost[range(4), chosen].sum())
+    assert tuple(optimal_boundary(cost, np.array([[0, 1], [2, 3]]), 3, implied=implied)) == best

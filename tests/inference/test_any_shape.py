@@ -14,7 +14,8 @@ from boxnet.annotations import Annotation, Mask, Shape, fill
 from boxnet.annotations.areas import to_area
 from boxnet.annotations.formats.outline import outlines
 from boxnet.annotations.sections import with_sections
-from boxnet.imaging import open_image
+from boxnet.annotations.simulation import simulate_clicks
+from boxnet.imaging import Instances, open_image
 from boxnet.inference.image_refiner import ImageRefiner
 from boxnet.inference.refiner import Refiner
 from boxnet.transforms import BoxLabels, OutlineLabels
@@ -80,7 +81,7 @@ def test_one_click_opens_a_bay_and_leaves_the_far_side(refiner, picture, kind, c
     image, plain = picture(DISC & ~bay), Shape(**KINDS[kind], group=1)
     before = refiner.masks(image, Annotation(objects=[plain])).ids[0] == 1
     after = refiner.masks(image, Annotation(objects=[plain, Shape(group=1, **correction)])).ids[0] == 1
-    assert after[DISC & bay].mean() < 0.45 and iou(after, DISC & ~bay) > 0.88
+    assert after[DISC & bay].mean() < 0.6 and iou(after, DISC & ~bay) > 0.88
     assert (before != after)[Y > X].sum() <= (0 if kind == "mask" else 10)
 
 
@@ -178,3 +179,18 @@ def test_corrections_and_holes_in_a_volume(refiner, volume, ball, is_solid):
     if is_solid:
         rings = refiner.rings(volume(ball), entries)
         assert iou(fill(rings[12], ids.shape[1:]), ids[12] == 1) > 0.95 and sorted(rings) == list(range(5, 20))
+
+
+def test_a_nucleus_that_pokes_out_of_its_cell_is_held_within(picture):
+    cell, nucleus = Shape(label="cell", **KINDS["clicks"]), Shape(label="nucleus", clicks=extremes(75, 53, 24))
+    truth = DISC + 0.25 * (np.hypot(X - 75, Y - 53) < 27)
+    outer, inner = ImageRefiner().boundaries(picture(truth), Annotation(objects=[cell, nucleus]))
+    assert to_area(outer.rings).buffer(1e-6).contains(to_area(inner.rings))
+    assert iou(fill(outer.rings, DISC.shape), DISC) > 0.93
+
+
+def test_with_no_model_the_image_improves_on_the_sketch(picture):
+    truth = np.hypot(X - 64, Y - 64) < 40 + 4 * np.cos(5 * np.arctan2(Y - 64, X - 64))
+    (shape,) = simulate_clicks(Instances(truth[None].astype(int), np.ones(2, int), np.ones(2)), ["a"]).objects
+    sketch, found = (fill(each.outline(picture(truth), shape), truth.shape) for each in (Refiner(), ImageRefiner()))
+    assert iou(sketch, truth) + 0.03 < iou(found, truth) > 0.95

@@ -99,3 +99,7 @@ def test_the_summary_counts_what_was_read_and_names_what_was_not(lefts, capsys):
     printed = capsys.readouterr().out
     assert "Shapes read: 3, skipped: 1\nAmong them: repeats of an object, left out (1)" in printed
     assert "Left out: .xlsx files (1), CVAT tags (1)" in printed
+
+
+def test_a_name_finds_its_image_in_a_nested_folder():
+    assert ImageNames(["B02/site1", "C03/site1"]).match("out/B02/site1") == "B02/site1"

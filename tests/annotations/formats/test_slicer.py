@@ -69,7 +69,7 @@ def test_a_closed_curve_is_a_polygon(imported):
 
 def test_clicks_across_slices_or_on_a_picture_are_refused(imported):
     content = {"markups": [markup("Curve", CLICKS, [1, 1, 1, 1, 2, 3])]}
-    with pytest.raises(BoxNetError, match="not in one slice"):
+    with pytest.raises(BoxNetError, match="not in one plane"):
         imported("scan_1.mrk.json", content)
     with pytest.raises(BoxNetError, match=r"cell\.png states no position"):
         imported("cell.mrk.json", content)
@@ -147,3 +147,11 @@ def test_a_thick_upright_box_is_a_solid(imported):
     box = {"type": "ROI", "center": centre, "orientation": (TURN * LPS[:, None]).ravel(), "size": [10, 5, 12]}
     (shape,) = imported("scan_1/liver.mrk.json", {"markups": [box]}, "scan_1").objects
     assert np.array(shape.corners) == pytest.approx(np.array([[20, 15, 0.5], [40, 25, 4.5]]), abs=0.01)
+
+
+def test_clicks_in_another_plane_and_a_curve_through_space(imported):
+    across = markup("Fiducial", [[10, 20], [40, 20], [25, 20], [26, 20]], [2, 3, 0, 5])
+    curve = markup("Curve", [[5, 5], [15, 8], [25, 14], [33, 22], [38, 30]], [0, 1, 2, 3, 4])
+    section, spine = imported("scan_1.mrk.json", {"markups": [across, curve]}, "scan_1").objects
+    assert (section.axis, section.slice) == ("y", 20) and section.points[1] == pytest.approx((40, 3), abs=0.01)
+    assert spine.spine[-1] == pytest.approx((38, 30, 4), abs=0.01)
