@@ -15,7 +15,17 @@ from boxnet.folder import digest
 
 SPLIT = "configs/split.json"
 SCALE_RANGE = 1.5  # the earlier scale stays unless that of the new data differs by this factor
-_NETWORK = ("colours", "channel_names", "is_colour", "context", "orientation", "window", "strides")
+_NETWORK = (
+    "colours",
+    "channel_names",
+    "is_colour",
+    "selection",
+    "stored_channels",
+    "context",
+    "orientation",
+    "window",
+    "strides",
+)
 _SCALE = ("scale", "zoom", "slice_zoom", "spacing", "slice_spacing")
 
 

@@ -49,7 +49,7 @@ class Turned(Image):
         depth, height, width = (lengths[axis] for axis in turn.order)
         extent, spacing = (depth, height, width, image.channels), turn.spacing(image.spacing)
         super().__init__(image.path, extent, image.dtype, spacing=spacing)
-        self.channel_names = image.channel_names
+        self.channel_names, self.has_chosen_channels = image.channel_names, image.has_chosen_channels
 
     @property
     def is_colour(self) -> bool:

@@ -5,7 +5,16 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from boxnet.annotations.clicks_file import explain
 from boxnet.errors import BoxNetError
@@ -27,7 +36,8 @@ class Plan(BaseModel):
         labels: the names of classes 1, 2 and so on. A number that no class has holds an empty name.
         layers: the class numbers of each layer. A class that lies within others is in a later layer than they are.
         colours: channels of one slice.
-        channel_names: what the training images call them, if they all say the same.
+        channel_names: what the training images call them, if all that name them say the same.
+        selection: their indices in the training files, which had ``stored_channels``; empty if all were used as stored.
         is_colour: whether three channels are red, green and blue. None if that was not recorded.
         context: neighbouring slices on each side that the boundary network and a 2D network see too.
         spacing: millimetres a pixel, to which ``scale`` applies. Images that state another are scaled to match.
@@ -54,6 +64,8 @@ class Plan(BaseModel):
     layers: list[list[int]] = []
     colours: PositiveInt
     channel_names: list[str] = []
+    selection: list[NonNegativeInt] = []
+    stored_channels: NonNegativeInt = 0
     is_colour: bool | None = None
     context: int = Field(default=0, ge=0, le=16)
     scale: float = Field(default=1.0, gt=0, le=1)

@@ -55,13 +55,17 @@ def derive_plan(cases: Sequence[Case], *, rescale: bool = True, earlier: Sequenc
     volumes = [case for case in cases if case.depth > 1]
     orientation = next(iter(_commonest([case.orientation for case in volumes if case.orientation])), None)
     labels = _numbered(class_names(cases), earlier, class_numbers(cases))
-    channel_names = {case.channel_names for case in cases}
+    channel_names = {case.channel_names for case in cases} - {()}
+    selections = {(case.selection, case.stored_channels) for case in cases if case.stored_channels > 1}
+    selection, stored_channels = selections.pop() if len(selections) == 1 else ((), 0)
     places = _Places(cases, orientation)
     return Plan(
         labels=labels,
         layers=_layers(cases, labels),
         colours=max(case.channels for case in cases),
         channel_names=list(channel_names.pop()) if len(channel_names) == 1 else [],
+        selection=list(selection),
+        stored_channels=stored_channels if selection else 0,
         is_colour=any(case.is_colour for case in cases),
         context=CONTEXT if volumes else 0,
         scale=scale,

@@ -59,6 +59,7 @@ class Study:
             raise BoxNetError(f"spatial_dims: needs 2, 3 or null, not {spatial_dims!r}")
         self.channels, self.earlier = channels, earlier
         self._spatial_dims = earlier.plan.spatial_dims if earlier else spatial_dims
+        self._last_view: tuple[Case, View] | None = None
         self._holdout = str(holdout or "none"), str(patient) if patient else None
 
     @cached_property
@@ -120,8 +121,11 @@ class Study:
         return digest([(case.stem, case.digest) for case in self.cases])
 
     def view(self, case: Case) -> View:
-        """An image as the networks see it."""
-        return View(case.open(), self.plan)
+        """An image as the networks see it. The last one stays open, and with it a 3D network's logits."""
+        last = self._last_view
+        if last is None or last[0] is not case:
+            last = self._last_view = case, View(case.open(), self.plan)
+        return last[1]
 
     @cached_property
     def planes(self) -> list[tuple[Case, Plane]]:

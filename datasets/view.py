@@ -135,6 +135,9 @@ def _wanted_channels(image: Image, plan: Plan) -> list[int] | None:
     names, wanted = ([name.casefold() for name in each] for each in (image.channel_names, plan.channel_names))
     if wanted and all(names.count(name) == 1 for name in wanted):
         return [names.index(name) for name in wanted]
+    is_like_training = image.channels == plan.stored_channels > max(plan.selection, default=image.channels)
+    if is_like_training and not image.has_chosen_channels and not (names and wanted):
+        return plan.selection
     if image.channels == plan.colours and (image.is_colour or not plan.is_colour or not names):
         return list(range(image.channels))
     if image.channels == 1 and plan.colours == 3 and plan.is_colour is not False:

@@ -1,5 +1,6 @@
 """Stage 3: the fine network, and its bundle."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -65,19 +66,19 @@ class FineStage(NetworkStage):
     def _calibrated(self) -> Plan:
         """The plan, with what prediction must know of the training images and of how sure the network is of them."""
         study, plan, pixels = self.study, self.study.plan, self.pixels.cache()
-        model, peaks = stage_model(self.folder, self.name, self.pixels, self.device), []
+        model = stage_model(self.folder, self.name, self.pixels, self.device)
         showing: dict[str, list[int]] = {}
         for number, (_, plane) in enumerate(study.planes):
             for label in dict.fromkeys(shape.label for shape in plane.annotation.objects):
                 showing.setdefault(label, []).append(number)
-        for label, numbers in showing.items():
-            channels, highest = layer_channels(plan.layers)[plan.layer(label)], []
-            for number in numbers[:: len(numbers) // CALIBRATION_PLANES + 1]:
-                case, plane = study.planes[number]
-                centres = [shape.own_box.centre for shape in plane.annotation.objects if shape.label == label]
-                logits = sample(model.evidence(study.view(case), pixels[number], plane.window), np.array(centres))
-                highest.append(Prediction.of(logits.T[channels]).object.max())
-            peaks.append(np.median(highest))
+        sampled = [(n, label) for label, own in showing.items() for n in own[:: len(own) // CALIBRATION_PLANES + 1]]
+        highest = defaultdict[str, list[float]](list)
+        for number, label in sorted(sampled):  # image by image, since a 3D network sees a whole volume at once
+            case, plane = study.planes[number]
+            centres = [shape.own_box.centre for shape in plane.annotation.objects if shape.label == label]
+            logits = sample(model.evidence(study.view(case), pixels[number], plane.window), np.array(centres))
+            highest[label].append(Prediction.of(logits.T[layer_channels(plan.layers)[plan.layer(label)]]).object.max())
+        peaks = [np.median(each) for each in highest.values()]
         blank_test = not any(is_blank(pixels[number]) for number in set().union(*showing.values()))
         views = map(study.view, study.cases[:: len(study.cases) // CALIBRATION_IMAGES + 1])
         figures = [appearance(model.sampled_planes(view), plan.colours) for view in views if not view.image.is_slide]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from boxnet.annotations.prompts import CrossSection
 from boxnet.datasets.cases import Case
 from boxnet.datasets.samplers import Strips
 from boxnet.datasets.view import View, Window
@@ -117,7 +118,7 @@ class RefineStage:
         """Each object's plane, layer and prior. Only a plain box needs the rough network, for its extreme points."""
         plan, pixels = self.study.plan, self.pixels.cache()
         for number, (case, plane) in enumerate(self.study.planes):
-            has_boxes = any(shape.box for shape in plane.annotation.objects)
+            has_boxes = any(shape.box and not isinstance(shape, CrossSection) for shape in plane.annotation.objects)
             seen = refiner.predictions(self.study.view(case), pixels[number], plane.window) if has_boxes else None
             for n, layer in enumerate(plane.layers(plan)):
                 evidence = np.dstack([own.object, own.core]) if seen and (own := seen[n]) else None

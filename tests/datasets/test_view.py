@@ -8,8 +8,10 @@ import pytest
 import tifffile
 from scipy.spatial.transform import Rotation
 
+from boxnet.datasets.cases import load_cases
 from boxnet.datasets.orientation import Turned, plane_matrix, turn_to
 from boxnet.datasets.plan import Plan
+from boxnet.datasets.planning import derive_plan
 from boxnet.datasets.view import View, Window
 from boxnet.errors import BoxNetError
 from boxnet.imaging import Reorientation, open_image
@@ -68,3 +70,12 @@ def test_a_resampled_window_has_the_same_edges():
     window = Window(left=10, top=20, width=40, height=30, index=0, size=(10, 15))
     inner, outer = np.array([[-0.5, -0.5], [9.5, 14.5]]), np.array([[9.5, 19.5], [49.5, 49.5]])
     assert window.outward(inner) == pytest.approx(outer) and window.inward(outer) == pytest.approx(inner)
+
+
+@pytest.mark.parametrize(("channels", "selection"), [(["green"], [1]), ([3, 2, 1], [2, 1, 0])])
+def test_a_plan_remembers_channels_that_have_no_names(channels, selection, generated):
+    cases = load_cases(generated / "images", generated / "clicks", channels=channels)
+    plan = derive_plan(cases, rescale=False)
+    for image in open_image(cases[0].path), cases[0].open():
+        view = View(image, plan)
+        assert np.array_equal(view.read(view.whole()), open_image(image.path).read()[0][..., selection])

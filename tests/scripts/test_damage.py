@@ -104,7 +104,7 @@ def test_a_cut_file_in_a_run_is_made_again_or_named_and_deleting_it_is_the_cure(
     before = contents(run)
     for name in [
         "work/rough/curve.json",
-        next(run.glob("work/refine/boundaries/generated_00*")).relative_to(run).as_posix(),
+        next(run.glob("work/refine/boundaries/generated_00*.json")).relative_to(run).as_posix(),
         "work/fine/weights.pt",
         "work/fine/stamp.json",
     ]:
