@@ -61,6 +61,11 @@ class _AnySize(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
+        # Given channels that lie last in memory, the tracer would rule out a batch of one, and small images.
+        for convolution in (each for each in network.modules() if isinstance(each, nn.Conv2d)):
+            convolution.register_forward_pre_hook(
+                lambda _, given: given[0].clone(memory_format=torch.contiguous_format)
+            )
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         return self.network(on_grid(image, self.network))[..., *map(slice, image.shape[2:])]

@@ -22,7 +22,8 @@ from boxnet.scripts.export import export
 STORED = Path(__file__).parents[1] / "bundle/stored/format_1"
 SIZES = [(1, 3, 64, 64), (2, 3, 50, 131), (1, 3, 7, 9), (3, 3, 1, 1), (1, 3, 272, 33)]
 CHANNELS = {"in_channels": 3, "out_channels": 4}
-DEFAULT = {"_target_": "boxnet.networks.ResidualUNet", **CHANNELS}
+DEFAULT = {"_target_": "boxnet.networks.default_network", "backbone": "convnext", **CHANNELS}
+RESIDUAL = {"_target_": "boxnet.networks.ResidualUNet", **CHANNELS}
 PAPERS = {"_target_": "boxnet.networks.PaperFCN", **CHANNELS}
 SWAPPED = {"_target_": "monai.networks.nets.BasicUNet", "spatial_dims": 2, "features": [4] * 6, **CHANNELS}
 
@@ -50,7 +51,9 @@ def load(path):
 
 @pytest.mark.parametrize(("format", "name"), [("torch", "model.pt2"), ("onnx", "model.onnx")])
 @pytest.mark.parametrize(
-    "definition", [DEFAULT, SWAPPED, pytest.param(PAPERS, marks=pytest.mark.slow)], ids=["default", "swapped", "paper"]
+    "definition",
+    [DEFAULT, SWAPPED, *(pytest.param(each, marks=pytest.mark.slow) for each in (RESIDUAL, PAPERS))],
+    ids=["default", "swapped", "residual", "paper"],
 )
 def test_the_export_is_one_file_that_agrees_with_the_network_at_any_size(tmp_path, definition, format, name):
     if format == "onnx":
