@@ -7,7 +7,7 @@ from pathlib import Path
 from boxnet.annotations.clicks import Annotation
 from boxnet.errors import BoxNetError
 from boxnet.files import read_json
-from boxnet.imaging.pairing import pair
+from boxnet.imaging.pairing import in_folders_of, pair
 from boxnet.imaging.parts import ImagePath, Part, frame_counts
 
 
@@ -16,9 +16,7 @@ def clicks_by_frame(files: Mapping[str, Path], stems: Collection[str]) -> dict[s
 
     A frame's own file comes before its entries in the series'. Files in a folder that the images lack are left out.
     """
-    folders = {stem.partition("/")[0] for stem in stems if "/" in stem}
-    found = {stem: path for stem, path in files.items() if "/" not in stem or stem.partition("/")[0] in folders}
-    series = frame_counts(stems)
+    found, series = in_folders_of(files, stems), frame_counts(stems)
     for stem in pair(found.keys() - pair(found, stems).keys(), series):
         path = found.pop(stem)
         for part in (Part(frame=frame) for frame in _marked_frames(path)):

@@ -12,6 +12,7 @@ import numpy as np
 from boxnet.annotations import Annotation, Shape, class_order, find_clicks
 from boxnet.annotations.clicks import label_key, numbered_label, tidy_label
 from boxnet.annotations.clicks_file import examine_clicks
+from boxnet.annotations.contradictions import warnings
 from boxnet.annotations.frames import clicks_by_frame
 from boxnet.annotations.raster import bounds
 from boxnet.annotations.sections import with_sections
@@ -21,7 +22,7 @@ from boxnet.imaging import Channels, Image, MaskKind, MaskSet, axis_codes, find_
 from boxnet.imaging.geometry import Spacing
 from boxnet.imaging.names import extension, format_of, visible
 from boxnet.imaging.notices import some
-from boxnet.imaging.pairing import images_among
+from boxnet.imaging.pairing import images_among, in_folders_of
 from boxnet.imaging.parts import WHOLE, files_of, frame_counts, part_of, without_ending
 from boxnet.parallel import in_threads
 from boxnet.progress import say, track
@@ -91,6 +92,10 @@ class _Loaded:
     numbers: Mapping[str, int | None] = field(default_factory=dict)
     case: Case | None = None
 
+    @property
+    def has_objects(self) -> bool:
+        return any(known and known.label_counts() for known in (self.clicked, self.traced))
+
 
 def file_digest(path: Path) -> str:
     """A digest of a file, or of the files of a DICOM series. The chunks of a Zarr go by their sizes and times."""
@@ -134,7 +139,7 @@ def load_cases(
         raise BoxNetError("give a folder of clicks, a folder of masks, or both")
     pictures = _pictures(images, masks, channels)
     clicks_files = clicks_by_frame(find_clicks(clicks), pictures) if clicks else {}
-    mask_files = find_masks(masks, pictures) if masks else {}
+    mask_files = in_folders_of(find_masks(masks, pictures), pictures) if masks else {}
     if clicks and not clicks_files:
         raise BoxNetError(f"{clicks}: holds no clicks files (<image stem>.json)")
     if clicks and masks and not mask_kind and MaskSet(mask_files.values()).are_named_classes:
@@ -159,7 +164,7 @@ def load_cases(
     traced = {each.mask: dict(enumerate(each.traced.objects, 1)) for each in loaded if each.mask and each.traced}
     problems += _label_conflicts(traced, masks=True)
     problems += _channel_conflicts({each.path: each.layout for each in loaded if each.layout})
-    if not problems and not any(each.shapes or (each.traced and each.traced.objects) for each in loaded):
+    if not problems and not any(each.has_objects for each in loaded):
         problems.append(f"{clicks or masks}: marks no object in any image of {images}")
     if problems:
         raise BoxNetError("\n".join(dict.fromkeys(problems)))
@@ -167,6 +172,9 @@ def load_cases(
         say(f"Masks were read as {' and '.join(sorted(kinds))}.")
     if left_out := sorted(pictures.keys() - set(stems)):
         say(f"{len(left_out)} of {len(pictures)} images are not annotated: {some(left_out)}.")
+    for each in loaded:
+        for line in warnings(each.case.annotation) if each.case and not each.mask else ():
+            say(f"{each.clicks}: {line}")
     cases = [each.case for each in loaded if each.case]
     return _with_shared_labels(loaded, masks, reader) if clicks and masks else cases
 
@@ -260,7 +268,7 @@ def _load(
 def _with_shared_labels(loaded: Sequence[_Loaded], folder: Path, masks: MaskSet) -> list[Case]:
     """The cases, with the masks' classes under the labels that the clicks give them."""
     numbers = {label: number for each in loaded for label, number in each.numbers.items()}
-    clicked = {shape.label for each in loaded for shape in each.shapes.values()}
+    clicked = {shape.label for each in loaded for shape in each.shapes.values() if not shape.rejected}
     labels = shared_labels(folder, numbers, masks.class_names, clicked) if clicked else {own: own for own in numbers}
     if listed := sorted((numbers[own] or 0, label) for own, label in labels.items() if label != own):
         say(f"In the masks, {some([f'{number or "every object"} is {label}' for number, label in listed])}.")

@@ -55,6 +55,6 @@ def relabelled(traced: Annotation, labels: Mapping[str, str], clicks: Annotation
     objects += [
         shape if shape.group is None else shape.replace(group=f"clicked {instance}")
         for shape, instance in (zip(clicks.objects, clicks.instance_ids(), strict=True) if clicks else ())
-        if shape.label not in labels.values()
+        if shape.label not in labels.values() and not shape.rejected
     ]
     return traced.replace(objects=objects)

@@ -28,10 +28,10 @@ def _scenes(file: Any) -> Iterator[Scene]:
     own, shown = ([channel.get("Name") or channel.findtext("Name", "") for channel in each] for each in lists)
     channels = own if all(own) and own else shown if any(shown) else own
     for number, image in file.scenes.items():
-        yield _scene(image, names.get(str(number), ""), channels)
+        yield _scene(file, image, names.get(str(number), ""), channels)
 
 
-def _scene(image: Any, name: str, channels: list[str]) -> Scene:
+def _scene(file: Any, image: Any, name: str, channels: list[str]) -> Scene:
     sizes, starts = image.sizes, dict(zip(image.dims, image.start, strict=True))
     levels = image.levels
 
@@ -41,6 +41,7 @@ def _scene(image: Any, name: str, channels: list[str]) -> Scene:
             left, top, *_ = levels[level].bbox
             choice["roi"] = left + window[0], top + window[1], *window[2:]
         part = levels[level](**choice)
+        _check_tiles(file, part)
         return arrange(part.asarray(maxworkers=1), _axes(part.dims))
 
     first = starts.get("C", 0)
@@ -57,6 +58,14 @@ def _scene(image: Any, name: str, channels: list[str]) -> Scene:
         reduced=[(level.sizes["X"], level.sizes["Y"]) for level in levels[1:]],
         refusal=other_axes(sizes, "TCZYXS"),
     )
+
+
+def _check_tiles(file: Any, image: Any) -> None:
+    """czifile would leave a tile black if it is not where the file's directory says."""
+    import czifile
+
+    if any(czifile.CziSegment(file, entry.file_position).sid != "ZISRAWSUBBLOCK" for entry in image.directory_entries):
+        raise ValueError("one of its tiles is damaged")
 
 
 def _axes(dims: tuple[str, ...]) -> str:

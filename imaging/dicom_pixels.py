@@ -23,8 +23,8 @@ def decode(header: Header) -> np.ndarray:
     """(frames, rows, columns, channels), in which brighter is higher and colour is RGB."""
     with discreetly(header.path):
         if plain := header.plain:
-            stored = np.fromfile(header.path, plain.dtype, prod(header.layout), offset=plain.offset)
-            return _rescaled(_used_bits(stored.reshape(1, *header.layout), plain.bits), [plain.scale])
+            values = np.fromfile(header.path, plain.dtype, prod(header.layout), offset=plain.offset)
+            return _rescaled(_used_bits(values.reshape(1, *header.layout), plain.bits), [plain.scale])
         data = pydicom.dcmread(header.path, force=True)
         if not data.file_meta.get("TransferSyntaxUID"):
             data.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian

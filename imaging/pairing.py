@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 
+from boxnet.imaging.notices import say_once
 from boxnet.imaging.parts import without_ending
 
 # Cellpose, Roboflow, Slicer and ilastik give masks these endings, as do many people.
@@ -42,6 +44,15 @@ def pair(names: Iterable[str], others: Collection[str]) -> dict[str, str]:
         if everywhere[name := base.rpartition("/")[2]] == 1:
             right[name] = right[base]
     return pairs | {own[0]: right[base][0] for base, own in left.items() if len(own) == len(right[base]) == 1}
+
+
+def in_folders_of(files: Mapping[str, Path], images: Collection[str]) -> dict[str, Path]:
+    """Masks or clicks, less those in a folder that the images lack, such as one of old copies. The user is told."""
+    folders = {stem.partition("/")[0] for stem in images if "/" in stem}
+    apart = {stem: path for stem, path in files.items() if "/" in stem and stem.partition("/")[0] not in folders}
+    for path in apart.values():
+        say_once(path.parent, "passed over, as the images have no such folder")
+    return {stem: path for stem, path in files.items() if stem not in apart}
 
 
 def masks_among(names: Collection[str]) -> list[str]:

@@ -1,6 +1,4 @@
-import os
 import pickle
-from pathlib import Path
 
 import nibabel
 import nrrd
@@ -65,6 +63,14 @@ def test_a_file_of_one_image_keeps_its_stem_and_one_of_several_is_not_opened_as_
     assert np.array_equal(open_image(path).read(), PIXELS[0, 0, :1, ..., :1])
     with pytest.raises(BoxNetError, match="2 scenes"):
         open_image(save(name))
+
+
+@pytest.mark.parametrize("name", ["a.czi", "a.nd2", "a.lif"])
+def test_missing_pixels_are_not_read_as_black(name, save):
+    content = (path := save(name, PIXELS[:1, :1])).read_bytes()
+    path.write_bytes(content.replace(b"ZISRAWSUB", b"ZISRAW???", 1) if name == "a.czi" else content[:-300])
+    with pytest.raises(BoxNetError, match=name):
+        open_image(path).read()
 
 
 def test_nd2_stores_blue_first(save):
@@ -185,10 +191,7 @@ def test_a_mutated_file_gives_pixels_or_one_line(name, changes, cut, save, tmp_p
         target.write_bytes(sound)
 
 
-def test_files_that_microscopes_wrote():
-    shared = Path(os.environ.get("BOXNET_TEST_DATA", "absent"))
-    if not (shared / "formats/czi").is_dir():
-        pytest.skip("needs BOXNET_TEST_DATA")
+def test_files_that_microscopes_wrote(shared):
     pytest.importorskip("czifile"), pytest.importorskip("liffile")
     found = find_images(shared / "formats/czi") | find_images(shared / "cases/plate/C03.lif")
     images = {stem: open_image(path) for stem, path in found.items()}
