@@ -14,7 +14,7 @@ from boxnet.imaging.parts import ImagePath, Part, frame_counts
 def clicks_by_frame(files: Mapping[str, Path], stems: Collection[str]) -> dict[str, Path]:
     """Clicks ``files`` for the images with these ``stems``: that of a time series gives each frame that it marks.
 
-    A frame's own file comes before its entries in the series'. Files in a folder that the images lack are left out.
+    A frame's own file comes before its entries in the series'. Subfolders count only if the images have some.
     """
     found, series = in_folders_of(files, stems), frame_counts(stems)
     for stem in pair(found.keys() - pair(found, stems).keys(), series):

@@ -47,11 +47,11 @@ def pair(names: Iterable[str], others: Collection[str]) -> dict[str, str]:
 
 
 def in_folders_of(files: Mapping[str, Path], images: Collection[str]) -> dict[str, Path]:
-    """Masks or clicks, less those in a folder that the images lack, such as one of old copies. The user is told."""
-    folders = {stem.partition("/")[0] for stem in images if "/" in stem}
-    apart = {stem: path for stem, path in files.items() if "/" in stem and stem.partition("/")[0] not in folders}
+    """Masks or clicks, less those in subfolders, such as old copies, if no image is in one. The user is told."""
+    is_flat = not any("/" in stem for stem in images)
+    apart = {stem: path for stem, path in files.items() if is_flat and "/" in stem}
     for path in apart.values():
-        say_once(path.parent, "passed over, as the images have no such folder")
+        say_once(path.parent, "passed over, as no image is in a subfolder")
     return {stem: path for stem, path in files.items() if stem not in apart}
 
 

@@ -31,7 +31,7 @@ def load(tmp_path):
 
 def test_a_frame_has_its_own_file_or_its_entries_in_that_of_the_series(load, tmp_path):
     series = [entry(1), entry(5, frame=2), entry(20, frame=2), entry(9, frame=3)]
-    cases = load({"B02/a": series, "B02/a_t003": [entry(30)], "b": [entry(2)], "old/b": []})
+    cases = load({"B02/a": series, "B02/a_t003": [entry(30)], "b": [entry(2)]})
     lefts = {case.stem: [shape.points[0, 0] for shape in case.annotation.objects] for case in cases}
     assert lefts == {"B02/a_t000": [1], "B02/a_t002": [5, 20], "B02/a_t003": [30], "b": [2]}
     assert [int(case.open().read().min()) for case in cases] == [0, 1600, 2400, 0]

@@ -37,6 +37,8 @@ def labels_of(case):
 
 def test_ids_take_the_one_clicked_label_and_the_rest_is_unlabelled(study):
     images, clicks, masks = study(["cell"])
+    for folder in clicks, masks:
+        folder.copy(folder.with_name("old")).move_into(folder)
     cases = load_cases(images, clicks, masks=masks)
     assert {case.stem: labels_of(case) for case in cases} == {"a": ["cell", "cell"], "b": ["cell"]}
     assert [case.annotation.objects[0].kind for case in cases] == ["polygon", "clicks"]

@@ -79,6 +79,19 @@ def test_a_file_for_each_organ_makes_one_mask_but_two_of_one_organ_are_refused(s
         read_all(tmp_path / "pacs")
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_segmentation_of_a_cine_belongs_to_the_frame_whose_files_it_names(save_series, oblique, classes, tmp_path):
+    for time in range(3):
+        folder = save_series(tmp_path / "new", np.zeros(SHAPE, np.uint16), oblique, TriggerTime=time, **STUDY)
+        (tmp_path / "cine").mkdir(exist_ok=True)
+        for file in folder.iterdir():
+            file.move(tmp_path / "cine" / f"{time}{file.name}")
+    save_seg(tmp_path / "a.dcm", find_images(tmp_path)["cine_t001"], classes)
+    ((stem, mask),) = read_all(tmp_path).items()
+    assert stem == "cine_t001"
+    assert np.array_equal(mask.values, classes)
+
+
 @pytest.mark.parametrize("margin", [0.5, 0])
 def test_contours_round_pixels_or_through_their_centres(margin, series, box, instruments, tmp_path):
     outer = [box(1 - margin, 2 - margin, 8 + margin, 10 + margin, index) for index in (1, 2, 7)]
