@@ -11,7 +11,7 @@ from boxnet.annotations.tube import Tube
 
 POINTS = 5  # on a spine, unless the spline through them strays from the middle
 MOST_POINTS = 40
-STRAY = 1.0  # radii
+STRAY = 0.7  # radii
 BRANCH = 3.0  # radii by which a part must reach beyond the spines so far to get one of its own
 MOST_BRANCHES = 200
 

@@ -13,6 +13,7 @@ BAND = 6.0  # samples on either side of the outline whose pixels are compared
 BLUR = 1.0  # samples
 RIDGE = 0.05  # of each feature's variance, added to it
 EDGE_GAIN = 3.0  # what a column's best edge is worth, on average
+SIZES, SMALL_TRUST = (12, 40), 0.4  # source pixels between which the image's weight rises from this to 1
 UNSIGNED = 0.3  # the weight of any change in colour, beside that of the change which the clicks show
 
 
@@ -31,7 +32,7 @@ class ImageCost(LearnedCost):
             return super().regions(prior, points)
         ridge = np.diag(RIDGE * np.concatenate(sides).var(0) + 1e-6)
         odds = (_log_density(colours, sides[0], ridge) - _log_density(colours, sides[1], ridge)).clip(-SURE, SURE)
-        return prior.at(cv2.blur(odds.astype(np.float32), (3, 3)), points), np.zeros(points.shape[:-1])
+        return _trust(prior) * prior.at(cv2.blur(odds.astype(np.float32), (3, 3)), points), np.zeros(points.shape[:-1])
 
     def surprise(self, prior: Prior, columns: Columns) -> np.ndarray:
         changes = _changes(prior, columns.feet, columns.strides)
@@ -40,7 +41,12 @@ class ImageCost(LearnedCost):
             middle = np.abs(OFFSETS) < 1
             at_clicks = _changes(prior, prior.points, prior.normals * prior.stride)[:, middle].mean((0, 1))
             strength = strength + changes @ at_clicks / (np.linalg.norm(at_clicks) + 1e-9)
-        return -EDGE_GAIN * strength / (np.abs(strength).max(1).mean() + 1e-9)
+        return -_trust(prior) * EDGE_GAIN * strength / (np.abs(strength).max(1).mean() + 1e-9)
+
+
+def _trust(prior: Prior) -> float:
+    """The edge of a small object is all blur, and its outline is nearly right."""
+    return float(np.interp(prior.size / prior.scene.pixel, SIZES, (SMALL_TRUST, 1)))
 
 
 def _changes(prior: Prior, feet: np.ndarray, strides: np.ndarray) -> np.ndarray:

@@ -10,14 +10,14 @@ from scipy.special import softmax
 
 from boxnet.annotations import Shape
 from boxnet.annotations.areas import to_area, to_rings, without
-from boxnet.annotations.corrections import honour
 from boxnet.annotations.nesting import WITHIN
 from boxnet.annotations.prompts import Prompt
 from boxnet.graphsearch.boundary import NEARLY_EXACT, Boundary
-from boxnet.graphsearch.columns import COLUMN_SPACING, Columns
+from boxnet.graphsearch.columns import Columns
+from boxnet.graphsearch.constraints import FORBIDDEN, constraint_costs, honoured, within_limits
 from boxnet.graphsearch.costs import Cost
 from boxnet.graphsearch.crowd import make_prior, make_priors, neighbours
-from boxnet.graphsearch.geometry import lengths, pull, smooth
+from boxnet.graphsearch.geometry import smooth
 from boxnet.graphsearch.matching import best_overlap, match
 from boxnet.graphsearch.nesting import implications
 from boxnet.graphsearch.prior import Prior
@@ -25,18 +25,16 @@ from boxnet.graphsearch.scene import Scene
 from boxnet.graphsearch.solver import optimal_boundary
 from boxnet.graphsearch.splicing import splice
 from boxnet.graphsearch.trust import best_click, click_misfit, column_doubts, confidence
-from boxnet.graphsearch.tubes import SAMPLES_A_RADIUS, TubePrior
+from boxnet.graphsearch.tubes import TubePrior
 
 type Links = Sequence[tuple[int, int, np.ndarray]]
 
-FORBIDDEN = 30.0  # the cost of a node that breaks a constraint
 SHARPNESS = 1.5  # multiplies a column's costs before they become probabilities
 SMOOTHING = 0.8  # columns: the standard deviation of the blur along the finished ring
 # A click on the edge of the outermost pixel lies this far, in source pixels, outside a curve that holds that pixel's
 # centre and not the next one's, averaged over directions.
 PIXEL_CORNER = 0.11
 LINK_REACH = 4  # nodes within which the feet of two columns on adjacent slices make them neighbours
-EDGE_SHARE = 0.4  # of the tolerance, by which a ring may miss an edge point; its pixels take up the rest
 WALL = 1.5  # source pixels of object that are left round a hole
 
 
@@ -158,11 +156,11 @@ class GraphSearch:
             within = [to_area(each.rings[:1]).buffer(wall, 2) for each in found[1:]]
             grown = to_rings(shapely.union_all([to_area(found[0].rings[:1]), *within]))[:1]
             rings = without(grown, [found[0].rings[1:]] if found[0].rings[1:] else [])
-            found[0] = replace(found[0], rings=self._honoured(free[0].graph.prior, rings))
+            found[0] = replace(found[0], rings=honoured(free[0].graph.prior, rings, self.tolerance))
         room = to_area(found[0].rings[:1])
         for n in free.keys() - {0}:
             rings = to_rings(to_area(found[n].rings).intersection(room)) or found[n].rings
-            found[n] = replace(found[n], rings=self._honoured(free[n].graph.prior, rings))
+            found[n] = replace(found[n], rings=honoured(free[n].graph.prior, rings, self.tolerance))
         return found
 
     def _start(self, prior: Prior, near: Sequence[Prior]) -> np.ndarray | None:
@@ -208,7 +206,7 @@ class GraphSearch:
         self, prior: Prior, start: np.ndarray, near: Sequence[np.ndarray], before: Sequence[np.ndarray] | None = None
     ) -> Found:
         columns = prior.columns if isinstance(prior, TubePrior) else Columns.along(start, prior, near)
-        cost = self.cost(prior, columns) + self._constraints(prior, columns)
+        cost = self.cost(prior, columns) + constraint_costs(prior, columns, self.tolerance)
         graph = Graph(prior, columns, prior.aligned(cost) if isinstance(prior, TubePrior) else cost, before)
         return self._cut_together([graph])[0]
 
@@ -234,48 +232,14 @@ class GraphSearch:
             rings = prior.rings_at(positions)
         else:
             inset = PIXEL_CORNER * prior.scene.pixel / prior.stride
-            rings = [self._within_limits(prior, graph.columns.points(smooth(positions, SMOOTHING) - inset))]
+            rings = [within_limits(prior, graph.columns.points(smooth(positions, SMOOTHING) - inset), self.tolerance)]
             if graph.before is not None and prior.bent:
                 rings = splice(graph.before, rings[0], prior)
-        rings = self._honoured(prior, rings)
-        doubts = column_doubts(graph.cost, positions) * prior.stride
-        trust = NEARLY_EXACT if shape.polygon else confidence(prior, rings, float(doubts.mean()))
+        rings = honoured(prior, rings, self.tolerance)
+        doubts = column_doubts(graph.cost, positions)
+        trust = NEARLY_EXACT if shape.polygon else confidence(prior, rings)
         hint = best_click(rings[0], graph.columns.feet, doubts)
         return Found(rings, trust, held=shape.inside + shape.edge, hint=hint, graph=graph)
-
-    def _constraints(self, prior: Prior, columns: Columns) -> np.ndarray:
-        """Costs that keep a boundary short of the medial axis, in the box, on its points and past its inside ones."""
-        shape, nodes = prior.shape, columns.nodes
-        slack, cost = np.hypot(self.tolerance * prior.scene.pixel, 0.3 * prior.stride), FORBIDDEN * ~columns.allowed
-        if not shape.spine:
-            cost += np.minimum(0.5 * (np.maximum(prior.box.excess(nodes), 0) / slack) ** 2, FORBIDDEN)
-        for point in prior.points if shape.clicks or shape.corrections or prior.is_estimate else ():
-            gaps = np.where(columns.allowed, lengths(nodes - point), 1e6)
-            column = gaps.min(1).argmin()
-            cost[column] += FORBIDDEN * (gaps[column] > gaps[column].min() + slack)
-        for side, points in (1, shape.corrections.inside), (-1, shape.corrections.outside):
-            for point in points:
-                gaps = np.where(columns.allowed, lengths(nodes - point), 1e6)
-                if shape.spine:  # a point beyond one side says nothing of the other
-                    gaps[((point - columns.feet) * columns.strides).sum(1) < -SAMPLES_A_RADIUS * prior.stride**2] = 1e6
-                column, node = np.unravel_index(gaps.argmin(), gaps.shape)
-                if gaps.min() < COLUMN_SPACING * prior.stride:
-                    cost[column] += FORBIDDEN * (side * (np.arange(cost.shape[1]) - node) <= 0)
-        return cost
-
-    def _within_limits(self, prior: Prior, ring: np.ndarray) -> np.ndarray:
-        """Columns lie a few pixels apart and are smoothed, so the tolerance is enforced on the finished ring too."""
-        box, tolerance = prior.box, self.tolerance * prior.scene.pixel
-        ring = ring.clip(-0.5, prior.scene.size - 0.5)
-        if prior.shape.clicks and box.extremes is not None:
-            ring = pull(ring, box.extremes, tolerance)
-        ring = pull(ring, prior.shape.corrections.edge, EDGE_SHARE * tolerance)
-        reach = 1 + 2 * tolerance / box.size
-        return box.from_unit(box.to_unit(ring).clip(-reach, reach))
-
-    def _honoured(self, prior: Prior, rings: Sequence[np.ndarray]) -> list[np.ndarray]:
-        pixel, points = prior.scene.pixel, prior.shape.corrections
-        return honour(rings, points, (EDGE_SHARE * self.tolerance + 0.01) * pixel, pixel) if points else list(rings)
 
 
 def _less_holes[Kind: Boundary](found: Kind, holes: Sequence[Boundary], prior: Prior | None = None) -> Kind:

@@ -6,47 +6,29 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from boxnet.graphsearch.costs import region_odds
-from boxnet.graphsearch.geometry import lengths, perimeter, sample, smooth
+from boxnet.graphsearch.geometry import lengths, sample, smooth
 from boxnet.graphsearch.prior import Prior
 
 MILDNESS = 0.7  # multiplies a column's costs before they become probabilities
 
 
-def confidence(prior: Prior, rings: Sequence[np.ndarray], wavering: float = 0.0) -> float:
-    """An estimate of the IoU of ``rings`` with the true mask. ``wavering`` is the columns' mean doubt, in pixels."""
-    found = signs(prior, rings, wavering)
-    if found is None:
-        return 0.01
-    return float(np.clip(1 - 0.4 * found["change"] - 0.15 * (found["left_out"] + found["undecided"]), 0.01, 0.99))
+def confidence(prior: Prior, rings: Sequence[np.ndarray]) -> float:
+    """An estimate of the IoU of ``rings`` with the true mask.
 
-
-def signs(prior: Prior, rings: Sequence[np.ndarray], wavering: float) -> dict[str, float] | None:
+    A mask is doubtful if it has left its outline far behind, if the rough network sees more of an object in its box, or
+    if that network cannot decide there. The weights are a least-squares fit over four public sets together.
+    """
     seen = prior.scene.inset(prior.grid) > 0
     mask, outline = prior.fill(rings) & seen, prior.fill(prior.rings) & seen
-    if not (count := mask.sum()):
-        return None
+    if not mask.any():
+        return 0.01
     boxed = seen & (prior.box.excess(prior.grid) < 0)
-    if prior.shape.spine:
-        boxed &= prior.distance(prior.grid) > -prior.shape.tube.usual_radius
+    if prior.shape.spine:  # its box may hold many others
+        boxed[boxed] = prior.distance(prior.grid[boxed]) > -prior.shape.tube.usual_radius / 2
     chance = expit(region_odds(prior, prior.grid)[0])
-    thinness = perimeter(rings[0]) / (count * prior.step**2)
-    extremes = prior.box.extremes
-    unit = np.zeros((4, 2)) if extremes is None else prior.box.to_unit(extremes)
-    return {
-        "change": (mask ^ outline).sum() / (mask | outline).sum(),
-        "left_out": (chance[boxed & ~mask] > 0.5).sum() / count,
-        "undecided": (chance * (1 - chance))[boxed].sum() / count,
-        "unseen": 1 - chance[mask].mean(),
-        "wavering": wavering * thinness,
-        "coarseness": prior.scene.pixel * thinness,
-        "fill": count / max(boxed.sum(), 1),
-        "elongation": np.log(prior.box.size.max() / prior.box.size.min()),
-        "asymmetry": lengths(unit[:2] + unit[2:]).mean(),
-        "corner": np.abs(unit).min(1).max(),
-        "cut": 1 - len(prior.points) / 4,
-        "size": np.log(prior.size / prior.scene.typical),
-        "ragged": thinness * np.sqrt(count) * prior.step,
-    }
+    change = (mask ^ outline).sum() / (mask | outline).sum()
+    left_out, undecided = (chance[boxed & ~mask] > 0.5).sum(), (chance * (1 - chance))[boxed].sum()
+    return float(np.clip(1 - 0.4 * change - 0.15 * (left_out + undecided) / mask.sum(), 0.01, 0.99))
 
 
 def column_doubts(cost: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from boxnet.graphsearch import GraphSearch, Scene
 from boxnet.graphsearch.appearance import ImageCost
 from boxnet.graphsearch.medial import load_itk
 from boxnet.imaging import Image
-from boxnet.inference.refiner import Refiner, Searched
+from boxnet.inference.grouping import Searched
+from boxnet.inference.refiner import Refiner
 
 WORKING_SIZE = 1.5 * TYPICAL_SIZE  # pixels across the median object, if that is larger
 LEAST_SCALE = 1 / 200

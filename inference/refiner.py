@@ -6,19 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-import shapely
 from scipy.special import expit, logit, softmax
 
 from boxnet.annotations import Annotation, Shape, class_order, fill
-from boxnet.annotations.areas import to_area, to_rings
 from boxnet.annotations.linking import link_slices
-from boxnet.annotations.nesting import enclosing
 from boxnet.annotations.sections import CrossSection, with_sections
 from boxnet.channels import Prediction, layer_channels
 from boxnet.datasets.plan import Plan
@@ -30,6 +26,7 @@ from boxnet.graphsearch.medial import load_itk
 from boxnet.graphsearch.search import Found
 from boxnet.graphsearch.slices import Odds, Section, corrected_sections, estimate_sections
 from boxnet.imaging import Image, Instances
+from boxnet.inference.grouping import Searched, joined, nested, rivals, stacks_of
 from boxnet.inference.painting import covered_pixels, object_tables, paint_volume
 
 if TYPE_CHECKING:
@@ -41,14 +38,6 @@ type Evidence = Callable[[View, np.ndarray, Any], np.ndarray]
 
 CONTEXT = 32  # working pixels that the network sees round one object
 REMEMBERED = 4
-
-
-class Searched(NamedTuple):
-    """One layer of a plane, what the network sees of that layer, and the boundaries of the plane's own objects."""
-
-    plane: Plane
-    prediction: Prediction | None
-    boundaries: list[Boundary]
 
 
 class Refiner:
@@ -100,7 +89,7 @@ class Refiner:
         by_slice = defaultdict[int, list[Boundary]](list)
         for index, boundary in self._object(image, entries, neighbours):
             by_slice[index].append(boundary)
-        return {index: _joined(parts) for index, parts in by_slice.items()}
+        return {index: joined(parts) for index, parts in by_slice.items()}
 
     def boundaries(
         self,
@@ -160,7 +149,7 @@ class Refiner:
     ) -> list[tuple[int, Boundary]]:
         """The slice and boundary of each part of one object; given an ``index``, only of its first entry there."""
         entries = [entry for entry in entries if not entry.rejected]
-        near = _near(entries, neighbours) if self.search and entries else []
+        near = rivals(entries, neighbours) if self.search and entries else []
         annotation = with_sections(Annotation(objects=(*entries, *near)), image.depth, image.spacing)
         shapes = annotation.objects
         own = [n for n in range(len(shapes)) if annotation.entry(n) < (len(entries) if index is None else 1)]
@@ -191,7 +180,7 @@ class Refiner:
         assert self.search
         found, rings = {}, {}
         for whole in planes:
-            for searched in _nested(self.search, list(self._search(view, whole))):
+            for searched in nested(self.search, list(self._search(view, whole))):
                 plane = searched.plane
                 for n, boundary in zip(plane.owned, searched.boundaries, strict=True):
                     position = plane.positions[n]
@@ -203,7 +192,7 @@ class Refiner:
                         found[position] = boundary.moved(plane.window.outward)
                 if watch:
                     watch(searched)
-        for run in _stacks(annotation, rings):
+        for run in stacks_of(annotation, rings):
             for n, boundary in zip(run, self.search.surface([rings[n][1] for n in run]), strict=True):
                 found[n] = boundary.moved(rings[n][0].outward)
         return found
@@ -285,41 +274,6 @@ def _remembering(network: Callable[..., np.ndarray]) -> Callable[..., np.ndarray
     return run
 
 
-def _near(entries: Sequence[Shape], others: Iterable[Shape]) -> list[Shape]:
-    """Those of some other entries that may compete with an object for pixels."""
-    extents, groups = np.array([entry.extent for entry in entries]), {str(entry.group) for entry in entries} - {"None"}
-    low, high = extents[:, 0].min(0), extents[:, 1].max(0)
-    room = np.r_[np.full(2, (high - low)[:2].max()), 0.5]
-    parts = [s for s in others if s.kind and not (s.hole or s.rejected or s.axis or str(s.group) in groups)]
-    theirs = np.reshape([part.extent for part in parts], (-1, 2, 3))
-    meeting = ((theirs[:, 0] <= high + room) & (theirs[:, 1] >= low - room)).all(1)
-    return [part for part in compress(parts, meeting) if part not in entries]
-
-
-def _joined(parts: Sequence[Boundary]) -> list[np.ndarray]:
-    return to_rings(shapely.union_all([to_area(part.rings) for part in parts])) if parts[1:] else list(parts[0].rings)
-
-
-def _nested(search: GraphSearch, layers: list[Searched]) -> list[Searched]:
-    """The layers of a plane, with no boundary crossing that of an object within which its clicks lie."""
-    places = [(layer, k) for layer in layers for k in range(len(layer.boundaries))]
-    shapes = [layer.plane.annotation.objects[layer.plane.owned[k]] for layer, k in places]
-    clicked = [n for n, shape in enumerate(shapes) if not isinstance(shape, CrossSection)]
-    if len({shapes[n].label for n in clicked}) < 2 or all(shape.is_exact for shape in shapes):
-        return layers
-    within = defaultdict[int, list[int]](list)
-    for inner, outer in enclosing(
-        [shapes[n].outline()[0] for n in clicked], [shapes[n].label for n in clicked]
-    ).items():
-        within[clicked[outer]].append(clicked[inner])
-    for outer in sorted(within, key=lambda n: shapes[n].tilted_box.diameter):
-        members = [places[n] for n in (outer, *within[outer])]
-        first, *others = (layer.boundaries[k] for layer, k in members)
-        for (layer, k), boundary in zip(members, search.nested(first, others), strict=True):
-            layer.boundaries[k] = boundary
-    return layers
-
-
 def _class_odds(seen: Prediction, plan: Plan, label: str) -> np.ndarray:
     """The log-odds that each pixel lies in an object of one class."""
     chance = expit(seen.object) * softmax(seen.classes, 0)[plan.layers[plan.layer(label)].index(plan.number(label))]
@@ -338,19 +292,6 @@ def _solids_odds(seen: Prediction, plan: Plan, shapes: Sequence[Shape]) -> dict[
     possible = seen._replace(classes=np.where(boxed, seen.classes, -1e4))
     own = {label: boxed[labels.index(label)] for label in solids}
     return {label: np.where(box, _class_odds(possible, plan, label), seen.object).T for label, box in own.items()}
-
-
-def _stacks(annotation: Annotation, positions: Iterable[int]) -> list[list[int]]:
-    """Some of the shapes, in runs that continue one solid from slice to slice."""
-    stacks: list[list[int]] = []
-    ends: dict[tuple[Any, ...], list[int]] = {}
-    for position in sorted(positions, key=lambda n: annotation.objects[n].index):
-        shape = annotation.objects[position]
-        if (stack := ends.pop((shape.group, shape.box, shape.index - 1), None)) is None:
-            stacks.append(stack := [])
-        stack.append(position)
-        ends[shape.group, shape.box, shape.index] = stack
-    return stacks
 
 
 def _with_locator(search: GraphSearch, locator: Callable[[np.ndarray], np.ndarray] | None, layer: int) -> GraphSearch:

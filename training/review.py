@@ -14,14 +14,14 @@ from boxnet.annotations.sections import CrossSection
 from boxnet.channels import Prediction
 from boxnet.datasets.plan import Plan
 from boxnet.datasets.planes import Plane
-from boxnet.inference.refiner import Searched
+from boxnet.inference.grouping import Searched
 
 type Entry = dict[str, Any]
 
-DOUBTFUL = 0.8  # confidence below which a mask is listed
-DOUBTFUL_SOLID = 0.8  # likewise, for the mean of a solid's cross-sections
+DOUBTFUL = 0.887  # confidence below which a mask is listed: three in four of those with an IoU under 0.75 are
+DOUBTFUL_GUESS = 0.8  # likewise for a solid, a spine or a plain box, whose masks always move far from their outlines
 CONTRADICTION = 10.0  # the urgency of clicks that contradict each other
-MISFIT = 0.15  # of an object's size, by which a click must miss the boundary to be listed
+MISFIT, LEAST_MISFIT = 0.27, 3.0  # of an object's size, and pixels, by which a click must miss to be listed
 CLEARLY_SEEN = 0.7  # mean probability of an unboxed object's core
 MOST_ENTRIES = 2000
 
@@ -44,12 +44,10 @@ def suspects(stem: str, searched: Searched, plan: Plan) -> list[Entry]:
         shape = plane.annotation.objects[n]
         box, position = shape.own_box, shape.entry_or(plane.positions[n])
         size = shape.tilted_box.diameter if shape.spine else box.diameter
-        doubt, misfit = (1 - boundary.confidence) / (1 - DOUBTFUL), boundary.misfit / MISFIT
+        doubt = (1 - boundary.confidence) / (1 - (DOUBTFUL if shape.clicks else DOUBTFUL_GUESS))
+        misfit = boundary.misfit / max(MISFIT, LEAST_MISFIT * pixel / size)
         if isinstance(shape, CrossSection):
-            section = entry(
-                position, box.centre, size, "", (1 - boundary.confidence) / (1 - DOUBTFUL_SOLID), boundary.hint
-            )
-            entries.append(section | {"area": round(size**2, 1)})
+            entries.append(entry(position, box.centre, size, "", doubt, boundary.hint) | {"area": round(size**2, 1)})
         elif doubt > max(misfit, 1):
             reason = f"doubtful mask (confidence {boundary.confidence:.2f})"
             entries.append(entry(position, box.centre, size, reason, doubt, boundary.hint))
@@ -95,5 +93,5 @@ def _whole(sections: list[Entry]) -> Entry:
     urgencies, areas = np.array([(section["urgency"], section["area"]) for section in sections]).T
     urgency = float(np.average(urgencies, weights=areas + 1))
     worst = {key: value for key, value in sections[(urgencies * areas).argmax()].items() if key != "area"}
-    reason = f"doubtful solid (confidence {1 - urgency * (1 - DOUBTFUL_SOLID):.2f}); click its cross-section here"
+    reason = f"doubtful solid (confidence {1 - urgency * (1 - DOUBTFUL_GUESS):.2f}); click its cross-section here"
     return worst | {"reason": reason, "urgency": round(urgency, 3)}

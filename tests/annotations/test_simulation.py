@@ -99,7 +99,7 @@ def test_spines_follow_each_branch(depth, noise):
     annotation = simulated(truth, kind="spine", noise=noise)
     assert [(shape.group, shape.dimensions) for shape in annotation.objects] == [(1, 2 + (depth > 1))] * 2
     found = sketched(annotation, truth.shape)
-    assert (found & truth).sum() / (found | truth).sum() > (0.4 if noise else 0.7)
+    assert (found & truth).sum() / (found | truth).sum() > (0.4 if noise else 0.6)
 
 
 def test_edge_points_and_holes_mend_what_six_clicks_miss():

@@ -6,7 +6,7 @@ from boxnet.datasets.plan import Plan
 from boxnet.datasets.planes import make_plane
 from boxnet.datasets.view import Window
 from boxnet.graphsearch import Boundary
-from boxnet.inference.refiner import Searched
+from boxnet.inference.grouping import Searched
 from boxnet.training.review import ranked, suspects
 
 
