@@ -32,7 +32,9 @@ def _of_plane(plane: np.ndarray, colours: int) -> np.ndarray:
 
 def ranges_of(appearances: Sequence[np.ndarray]) -> list[tuple[float, float]]:
     """The least and the greatest value of each figure, over a training set."""
-    return list(zip(*(extreme(appearances, 0).round(3).tolist() for extreme in (np.min, np.max)), strict=True))
+    return list(
+        zip(*(extreme(appearances, 0).astype(float).round(3).tolist() for extreme in (np.min, np.max)), strict=True)
+    )
 
 
 def likeness(figures: np.ndarray, ranges: Ranges) -> float:

@@ -94,5 +94,7 @@ class Earlier:
             if 1 / SCALE_RANGE < enlargement * own.zoom / plan.zoom < SCALE_RANGE:
                 shown = own.zoom / plan.zoom if own.strides else 1
                 kept |= {name: getattr(own, name) for name in _SCALE}
-                kept |= {"typical": plan.typical * enlargement, "min_area": plan.min_area * (enlargement * shown) ** 2}
+                area = (enlargement * shown) ** 2
+                kept |= {"typical": plan.typical * enlargement, "min_area": plan.min_area * area}
+                kept["min_volume"] = plan.min_volume * area * own.slice_zoom / plan.slice_zoom
         return plan.replace(**kept, patch=own.patch if own.strides else plan.patch)

@@ -49,6 +49,7 @@ class Plan(BaseModel):
         blank_test: whether an image that shows only noise and shading is empty. It is not if a training image does so.
         typical: the median size of an object, in working pixels.
         min_area: of an object, in working pixels; or in a 3D network's voxels, among which its objects are separated.
+        min_volume: of an object in a volume, likewise in voxels.
         holes: whether any training object has one.
         patch: the side of a training patch, in the network's pixels; in 3D its slices, rows and columns.
         strides: of each level of a 3D network, along those axes. A network that works slice by slice has none.
@@ -79,6 +80,7 @@ class Plan(BaseModel):
     blank_test: bool = True
     typical: PositiveFloat = TYPICAL_SIZE
     min_area: float = Field(default=0.0, ge=0)
+    min_volume: float = Field(default=0.0, ge=0)
     holes: bool = False
     patch: PositiveInt | Triple = 128
     strides: list[Triple] = Field(default=[], max_length=3)

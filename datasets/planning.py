@@ -24,6 +24,7 @@ LONE_SIZE, CROWDED_SIZE = 36, 54
 CROWDED = 0.25  # the share of boxes that meet another, at which CROWDED_SIZE is reached
 MOST_ZOOM = 2.0
 CONTEXT = 2  # slices on each side
+LEAST_VOLUME = 0.25  # of the boxes round the cross-sections of a small object
 NESTED = 0.25  # the share of a class that must lie within another for it to get a later layer
 SOLID_VOTE = 0.5  # for lying within a solid's estimated cross-section, which spans the bays where neighbours lie
 ONE_SIDED = 0.95  # the share of a class that must lie on one side for it to belong there
@@ -53,6 +54,7 @@ def derive_plan(cases: Sequence[Case], *, rescale: bool = True, earlier: Sequenc
     smallest = min(np.quantile(sizes, 0.1), *map(np.median, by_class))
     scale, zoom = _scales(np.median(sizes), smallest, _crowding(cases)) if rescale else (1.0, 1.0)
     volumes = [case for case in cases if case.depth > 1]
+    slice_spacing = _median([case.spacing[2] for case in volumes if case.spacing])
     orientation = next(iter(_commonest([case.orientation for case in volumes if case.orientation])), None)
     labels = _numbered(class_names(cases), earlier, class_numbers(cases))
     channel_names = {case.channel_names for case in cases} - {()}
@@ -71,16 +73,28 @@ def derive_plan(cases: Sequence[Case], *, rescale: bool = True, earlier: Sequenc
         scale=scale,
         zoom=zoom,
         spacing=spacing,
-        slice_spacing=_median([case.spacing[2] for case in volumes if case.spacing]),
+        slice_spacing=slice_spacing,
         orientation=orientation,
         mirror=not places.has_sides(),
         upright=places.has_twins(),
         window=_window(cases),
         typical=float(np.median(sizes) * scale),
         min_area=float(0.4 * (min(np.quantile(each, 0.05) for each in by_class) * scale) ** 2),
+        min_volume=_least_volume(volumes, spacing, slice_spacing) * scale**2,
         holes=_has_holes(cases),
         patch=int(np.clip(32 * round(1.3 * np.quantile(sides.max(1), 0.9) * scale * zoom / 32), 96, 128)),
     )
+
+
+def _least_volume(cases: Sequence[Case], spacing: float | None, slice_spacing: float | None) -> float:
+    """The voxels under which a prediction is no object. An object counts with the slices on which it is known."""
+    volumes = defaultdict[str, Counter[tuple[str, int]]](Counter)
+    for case in cases:
+        thickness = case.spacing[2] / slice_spacing if case.spacing and slice_spacing else 1
+        voxel = coarseness(case.spacing, spacing).prod() * (thickness if math.isfinite(thickness) else 1)
+        for shape, number in zip(case.annotation.objects, case.annotation.instance_ids(), strict=True):
+            volumes[shape.label][case.stem, number] += shape.own_box.diameter**2 * voxel
+    return LEAST_VOLUME * float(min((np.quantile([*own.values()], 0.05) for own in volumes.values()), default=0))
 
 
 def _numbered(names: Sequence[str], earlier: Sequence[str], fixed: Mapping[int, str]) -> list[str]:

@@ -48,7 +48,8 @@ def for_3d(cases: Sequence[Case], plan: Plan, *, rescale: bool = True) -> Plan:
         for case in cases
     ]
     patch = _patch(np.median(extents, 0), voxel, strides)
-    return plan.replace(strides=strides, patch=patch, min_area=plan.min_area * zoom**2)
+    least = {"min_area": plan.min_area * zoom**2, "min_volume": plan.min_volume * zoom**2 * plan.slice_zoom}
+    return plan.replace(strides=strides, patch=patch, **least)
 
 
 def _object_sizes(cases: Sequence[Case], plan: Plan) -> dict[str, list[float]]:

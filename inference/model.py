@@ -37,6 +37,7 @@ from boxnet.transforms import SeparateInstancesd
 from boxnet.transforms.preprocessing import Pipeline, apply, default_preprocessing, preprocess
 
 NOTHING = -10.0  # the log-odds of an object where an image is blank
+SEPARATION = ("min_area", "min_volume", "fill_holes", "layers", "peak_odds")  # what the plan says of objects
 BATCH_PIXELS = 2**18  # of small slices that go through the network together
 
 
@@ -80,7 +81,7 @@ class Model:
         self.network = Runner(load_weights(network, self.weights), self.device, inferer, zoom)
         self._volumes, self._lock = WeakKeyDictionary[Image, VolumeLogits](), Lock()
         self.preprocessing = preprocessing or default_preprocessing(self.plan)
-        separation = {name: getattr(plan, name) for name in ("min_area", "fill_holes", "layers", "peak_odds")}
+        separation = {name: getattr(plan, name) for name in SEPARATION}
         self.postprocessing = postprocessing or Compose([SeparateInstancesd("pred", **separation)])
 
     @classmethod
@@ -115,7 +116,7 @@ class Model:
             found = self.objects(self._volume_logits(view).values, size=(*view.image.size, view.image.depth))
         else:
             logits = self.logits(view, [view.whole(index) for index in range(view.image.depth)])
-            found = self.objects(logits, size=view.image.size)
+            found = self.objects(logits, size=view.image.size, slice_step=abs(view.slice_step))
         ids, alike = np.ascontiguousarray(turn.undo(found.ids)), self._likeness(view)
         return replace(found, ids=ids, confidence=found.confidence * alike, likeness=alike)
 

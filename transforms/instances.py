@@ -39,6 +39,7 @@ class SeparateInstances(Transform):
 
     Args:
         min_area: pixels below which an object is dropped. A core under a third of that starts no object of its own.
+        min_volume: likewise, voxels; for an object that reaches neither the first nor the last slice.
         fill_holes: whether background that one object encloses joins that object.
         layers: the class numbers of each layer. By default there is one, with classes 1, 2 and so on.
         peak_odds: the log-odds that the network usually reaches in an object. Far less is no object, even where the
@@ -46,11 +47,18 @@ class SeparateInstances(Transform):
     """
 
     def __init__(
-        self, *, min_area: float = 0.0, fill_holes: bool = False, layers: Layers | None = None, peak_odds: float = 2.0
+        self,
+        *,
+        min_area: float = 0.0,
+        min_volume: float = 0.0,
+        fill_holes: bool = False,
+        layers: Layers | None = None,
+        peak_odds: float = 2.0,
     ) -> None:
         if min_area < 0:
             raise ValueError(f"min_area cannot be negative: {min_area!r}")
         self.min_area, self.fill_holes, self.layers, self.peak_odds = min_area, fill_holes, layers, peak_odds
+        self.min_volume = min_volume
 
     def __call__(self, logits: Any) -> np.ndarray:
         """From (channels, x, y) or (channels, x, y, slices) to ids with one channel."""
@@ -83,7 +91,7 @@ class SeparateInstances(Transform):
         classes = np.zeros(count, np.intp)
         if several:
             classes = np.argmax([np.bincount(owners, vote.flat[where], count) for vote in seen.classes], 0)
-        kept = _credible(ids, odds, self.min_area, classes, self.peak_odds)
+        kept = _credible(ids, odds, self._least(ids, count), classes, self.peak_odds)
         ids = (kept.cumsum(dtype=np.int32) * kept)[ids]
         if self.fill_holes:
             filled = np.stack([_without_holes(each) for each in ids])
@@ -91,11 +99,19 @@ class SeparateInstances(Transform):
         drawn = _enlarged(ids, odds, size) if size else ids
         return Instances(drawn, np.insert(numbers[classes[kept]], 0, 0), np.insert(confidence[kept], 0, 0))
 
+    def _least(self, ids: np.ndarray, count: int) -> np.ndarray:
+        """The size that each id must have. One that the volume cuts off may be a small part of its object."""
+        least = np.full(count, max(self.min_area, self.min_volume))
+        least[ids[0]] = least[ids[-1]] = self.min_area
+        return least
+
     def _grow(self, inside: np.ndarray, core: np.ndarray) -> np.ndarray:
         shape, flat = inside.shape, len(inside) == 1
         inside, core = (inside[0], core[0]) if flat else (inside, core)
         seeds, count = ndimage.label(inside & (core > CORE_ODDS))
-        seeds *= _credible(seeds, core, self.min_area / 3, np.zeros(count + 1, int))[seeds]
+        seeds *= _credible(
+            seeds, core, self.min_area / 3 if flat else self._least(seeds, count + 1) / 5, np.zeros(count + 1, int)
+        )[seeds]
         pieces, total = ndimage.label(inside)
         piece_of = np.zeros(count + 1, np.int32)
         piece_of[seeds[seeds > 0]] = pieces[seeds > 0]
@@ -153,12 +169,12 @@ def spread(ids: np.ndarray) -> np.ndarray:
     return np.where(ids > 0, ids, cv2.dilate(ids.astype(float), np.ones((3, 3), np.uint8)).astype(np.int32))
 
 
-def _credible(ids: np.ndarray, odds: np.ndarray, min_area: float, classes: np.ndarray, peak: float = 0) -> np.ndarray:
+def _credible(ids: np.ndarray, odds: np.ndarray, least: Any, classes: np.ndarray, peak: float = 0) -> np.ndarray:
     """For each id, whether it is large enough and the network is sure of some part of it."""
     inside = ids > 0
     peaks, highest = np.zeros(len(classes), odds.dtype), np.full(classes.max() + 1, peak, odds.dtype)
     np.maximum.at(peaks, ids[inside], odds[inside])
-    peaks *= np.bincount(ids[inside], minlength=len(classes)) >= min_area
+    peaks *= np.bincount(ids[inside], minlength=len(classes)) >= least
     np.maximum.at(highest, classes, peaks)
     return peaks > np.minimum(SURE_ODDS, SURE_SHARE * highest[classes])
 
@@ -186,7 +202,7 @@ class SeparateInstancesd(MapTransform):
     """Dictionary twin of ``SeparateInstances``. It replaces the logits by ids, and adds their ``Instances``, "objects".
 
     The ids are drawn at "size" (width, height, perhaps slices), if the data has one. A "tile" of a slide keeps its
-    holes, since they are filled over the whole slide.
+    holes, since they are filled over the whole slide. "slice_step" is the number of slices to each of the plan's.
     """
 
     def __init__(self, keys: str = "pred", **settings: Any) -> None:
@@ -196,6 +212,7 @@ class SeparateInstancesd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         result, transform = dict(data), copy(self.transform)
         transform.fill_holes &= "tile" not in data
+        transform.min_volume *= data.get("slice_step", 1)
         for key in self.key_iterator(data):
             result["objects"] = found = transform.separate(_by_slice(data[key]), data.get("size"))
             ids = _as_channel(found.ids, len(data[key].shape))

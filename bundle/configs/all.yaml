@@ -75,6 +75,7 @@ postprocessing:
     - _target_: boxnet.transforms.SeparateInstancesd
       keys: pred
       min_area: $@plan.min_area
+      min_volume: $@plan.min_volume
       fill_holes: $@plan.fill_holes
       layers: $@plan.layers
       peak_odds: $@plan.peak_odds
