@@ -111,3 +111,10 @@ def test_an_object_of_a_later_layer_lies_on_top_and_names_its_parent():
     found = SeparateInstances(layers=[[7], [3]], fill_holes=True).separate(logits)
     assert found.ids[0, 15, [0, 3, 15, 45]].tolist() == [0, 1, 2, 3]
     assert (found.classes.tolist(), found.parents.tolist()) == ([0, 7, 3, 3], [0, 0, 1, 0])
+
+
+def test_a_speck_in_a_volume_is_dropped_but_not_the_tip_of_an_object_that_the_volume_cuts_off():
+    logits = np.full((9, 12, 12, 3), -5.0)
+    logits[3:7, :4, :4] = logits[4, 8:11, 8:11] = logits[0, 8:11, :3] = 5
+    ids = SeparateInstances(min_area=4, min_volume=30).separate(logits).ids
+    assert [bool(ids[place]) for place in ((4, 1, 1), (4, 9, 9), (0, 9, 1))] == [True, False, True]
