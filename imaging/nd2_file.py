@@ -25,7 +25,7 @@ def _scenes(path: Path, file: Any) -> Iterator[Scene]:
     positions, frames, depth = (sizes.get(axis, 1) for axis in "PTZ")
     parts(path, [positions * frames])  # refuses too many
     height, width, count, samples = sizes.get("Y", 1), sizes.get("X", 1), sizes.get("C", 1), sizes.get("S", 1)
-    points = next((loop.parameters.points for loop in file.experiment if loop.type == "XYPosLoop"), [])
+    points: list[Any] = next((loop.parameters.points for loop in file.experiment if loop.type == "XYPosLoop"), [])
     spacing = None
     if channels:
         lengths = zip(channels[0].volume.axesCalibration, channels[0].volume.axesCalibrated, strict=True)

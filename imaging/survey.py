@@ -65,7 +65,7 @@ def nested_files(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -
 
 
 def _survey(folder: Path, prefix: str, above: tuple[Path, ...]) -> Survey:
-    found, files, dicom_files = Survey(), [], []
+    found, files, dicom_files = Survey(), list[Path](), list[Path]()
     for path in visible(folder):
         if not path.is_dir() and (name := format_of(path)):
             (dicom_files if name == "dicom" else files).append(path)

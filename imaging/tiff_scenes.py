@@ -97,7 +97,7 @@ def read_frame(series: tifffile.TiffPageSeries, frame: int | None) -> np.ndarray
         file = series.keyframe.parent
         stored = np.memmap(file.filehandle.path, series.dtype.newbyteorder(file.byteorder), "r", offset, series.shape)
         return np.array(stored[(slice(None),) * time + (frame,)], series.dtype)
-    return series.asarray(key=_page_numbers(series, frame)).reshape(np.delete(series.shape, time))
+    return series.asarray(key=_page_numbers(series, frame)).reshape(series.shape[:time] + series.shape[time + 1 :])
 
 
 def _page_numbers(series: tifffile.TiffPageSeries, frame: int) -> list[int]:
