@@ -18,9 +18,11 @@ def clashes(entries: Iterable[tuple[int, Shape, int]]) -> Iterator[str]:
     """A line for each pixel that is both in and out of one object. Entries come with their number and their id."""
     marked = defaultdict[tuple[object, ...], dict[bool, int]](dict)
     for n, shape, instance in entries:
-        for key in ("inside", "outside") if instance and (shape.inside or shape.outside) else ():
-            is_held = (key == "inside") != shape.hole
-            for point in shape.in_space(getattr(shape, key)) if is_held <= (not shape.hole) else ():
+        if not (instance and (shape.inside or shape.outside)):
+            continue
+        # What lies outside a hole need not lie in its object.
+        for key, is_held in [("inside", False)] if shape.hole else [("inside", True), ("outside", False)]:
+            for point in shape.in_space(getattr(shape, key)):
                 sides = marked[instance, shape.frame, *np.floor(point + 0.5)]
                 sides[is_held] = n
                 if (other := sides.get(not is_held)) is not None:

@@ -58,6 +58,10 @@ class Bent(NamedTuple):
     shifts: np.ndarray
     influence: np.ndarray
 
+    def influence_at(self, points: np.ndarray) -> np.ndarray:
+        """That of the nearest place on the outline."""
+        return self.influence[_lengths(points[:, None] - self.points).argmin(1)]
+
 
 def bend(
     rings: Sequence[np.ndarray], edge: np.ndarray, past: np.ndarray, pins: np.ndarray, odds: Odds | None = None

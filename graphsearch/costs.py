@@ -112,14 +112,17 @@ class LearnedCost:
 
     def surprise(self, prior: Prior, columns: Columns) -> np.ndarray:
         """Minus the log-probability that the boundary crosses each node, by the picture round its column."""
-        if self.locator is None:
-            return np.zeros(columns.allowed.shape)
+        surprise, wanted = np.zeros(columns.allowed.shape), prior.is_open(columns.feet)
+        if self.locator is None or not wanted.any():
+            return surprise
         way = -1 if prior.scene.is_inverse else 1
-        logits = self.locator(sample(prior.scene.image, strip_points(columns.feet, way * columns.strides)))[:, ::way]
+        strips = sample(prior.scene.image, strip_points(columns.feet[wanted], way * columns.strides[wanted]))
+        logits = self.locator(strips)[:, ::way]
         # Blurred and given a floor: the network is surer on its training points than it should be between them.
         blur = np.interp(prior.scene.pixel / prior.stride, PIXEL_NODES, LOCATOR_BLURS)
         chance = gaussian_filter1d(softmax(logits[:, np.isin(STRIP_ALONG, OFFSETS)], axis=1), blur)
-        return -np.log(chance + LOCATOR_FLOOR)
+        surprise[wanted] = -np.log(chance + LOCATOR_FLOOR)
+        return surprise
 
 
 def region_odds(prior: Prior, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Keeping one boundary within another: a hole in its object, or a nucleus in its cell."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from boxnet.graphsearch.columns import Columns
 from boxnet.graphsearch.geometry import lengths
@@ -11,8 +12,6 @@ def implications(inner: Columns, outer: Columns, wall: float) -> np.ndarray:
 
     Each inner node is bound to the outer column that passes nearest, and keeps ``wall`` short of its boundary.
     """
-    from scipy.spatial import KDTree
-
     depth, stride = outer.allowed.shape[1], lengths(outer.strides[0])
     gaps, nearest = KDTree(outer.nodes.reshape(-1, 2)).query(inner.nodes)
     column, node = np.nonzero(gaps < 2 * stride)

@@ -139,6 +139,12 @@ class Prior:
         """The distance from each point to each of ``self.points``, on a new first axis."""
         return np.array([lengths(points - click) for click in self.points]).reshape(-1, *points.shape[:-1])
 
+    def is_open(self, points: np.ndarray) -> np.ndarray:
+        """Whether the boundary is to be searched near each point. Once it is corrected, the rest of it is kept."""
+        if not self.bent or self.shape.spine:
+            return np.ones(len(points), bool)
+        return self.bent.influence_at(points) > 0
+
     def depths(self, columns: Any) -> np.ndarray:
         """How far inside the outline each node of some columns lies."""
         return self.distance(columns.nodes)

@@ -17,8 +17,7 @@ def splice(before: Sequence[np.ndarray], ring: np.ndarray, prior: Prior) -> list
     bent = prior.bent
     if bent is None or not bent.influence.any():
         return list(before)
-    nearest = lengths(ring[:, None] - bent.points).argmin(1)
-    share = smooth(np.minimum(bent.influence[nearest] / FULL_INFLUENCE, 1), 0.5)[:, None]
+    share = smooth(np.minimum(bent.influence_at(ring) / FULL_INFLUENCE, 1), 0.5)[:, None]
     old = shapely.get_coordinates(shapely.shortest_line(shapely.LinearRing(before[0]), shapely.points(ring)))[::2]
     ring = share * ring + (1 - share) * old
     if not prior.shape.polygon:
