@@ -90,8 +90,10 @@ def _with_their_images(
     for file, name in names.items():
         stems = given.partners(file) or ([namesakes[name]] if name in namesakes else [])
         partners = [(each, images[each]) for each in stems] or [(each, beside[each]) for each in own.partners(file)]
-        for partner in partners or [(name, None)]:
+        for partner in partners:
             of_image[partner].append(file)
+        if not partners:
+            of_image[name, None].append(file)
     _refuse_damaged(beside)
     if images and not any(name in images or on for name, on in of_image):
         raise BoxNetError(
