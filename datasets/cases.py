@@ -160,7 +160,7 @@ def load_cases(
     stems = sorted(clicks_of.keys() | masks_of.keys())
     loaded = list(track(in_threads(load, stems), "Checking", len(stems)))
     problems += [problem for each in loaded for problem in each.problems]
-    problems += _label_conflicts({path: each.shapes for each in loaded if (path := each.clicks)}, masks=False)
+    problems += _label_conflicts({each.clicks: each.shapes for each in loaded if each.clicks}, masks=False)
     traced = {each.mask: dict(enumerate(each.traced.objects, 1)) for each in loaded if each.mask and each.traced}
     problems += _label_conflicts(traced, masks=True)
     problems += _channel_conflicts({each.path: each.layout for each in loaded if each.layout})
