@@ -53,6 +53,7 @@ SHORT_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "with one scale for crowded and lone objects",
         {"constants": {"datasets.planning.LONE_SIZE": 48, "datasets.planning.CROWDED_SIZE": 48}},
     ),
+    "no-covers": ("without partly covered patches", {"constants": {"datasets.samplers.COVERED": 0}}),
 }
 FULL_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "cold": ("not starting from the rough network", {"from_rough": False}),

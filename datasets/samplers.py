@@ -1,6 +1,6 @@
-"""Training batches. Batch n depends only on the seed and on n."""
+"""Training batches of the rough and the fine network. Batch n depends only on the seed and on n."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -12,13 +12,11 @@ from torch.utils.data import Dataset
 from boxnet.channels import Targets
 from boxnet.datasets.cache import ArrayCache
 from boxnet.datasets.plan import Plan
-from boxnet.graphsearch.columns import STRIP_ALONG, strip_points
-from boxnet.graphsearch.geometry import by_channels, outward_normals, resample, sample, smooth
-from boxnet.graphsearch.prior import Prior
-from boxnet.graphsearch.scene import EDGE
+from boxnet.graphsearch.geometry import by_channels
 
 UNITS = Targets(object=255, core=255, weight=48, class_index=1)  # the byte that stands for 1 in stored targets
 ON_OBJECTS = 0.6  # the share of crops that are placed on an object
+COVERED = 0.12  # the share of a picture's patches that are partly covered
 STRETCH = {2: 0.25, 3: 0.12}  # the most by which the logarithm of a 2D and of a 3D patch's scale varies
 TILT = 0.1  # the spread of the shift from one slice of a 3D patch to the next, in voxels
 type Batch = tuple[torch.Tensor, torch.Tensor]
@@ -135,9 +133,12 @@ class Crops(Dataset):
         linear = source.turn @ self._distortion(random)
         centre = centre if self.distort else np.floor(centre) + 0.5
         matrix = np.c_[linear, centre - linear @ (sides - 1) / 2]
-        if source.stack is None:
-            return self._warp_pixels(pixels, matrix), self._warp_targets(int(number), matrix)
-        return self._slab(source.stack, source.position, matrix, random)
+        if source.stack:
+            return self._slab(source.stack, source.position, matrix, random)
+        crop, targets = self._warp_pixels(pixels, matrix), self._warp_targets(int(number), matrix)
+        if self.distort and not self.plan.context and random.random() < COVERED:
+            _cover(crop, targets, random)
+        return crop, targets
 
     def _distortion(self, random: np.random.Generator) -> np.ndarray:
         """From a step in a patch to a step in an upright plane."""
@@ -206,44 +207,16 @@ def _augmented(transform: Callable, images: np.ndarray, targets: np.ndarray, see
     return tuple(np.stack([np.asarray(each[key], np.float32).T for each in patches]) for key in ("image", "targets"))
 
 
-class Strips(Dataset):
-    """Batches of strips across known boundary points, each with the position at which the boundary crosses it.
+def _cover(crop: np.ndarray, targets: np.ndarray, random: np.random.Generator) -> None:
+    """Make one side of a patch plain white or black background, with a ragged edge, and half the time round objects.
 
-    Strips are shifted, turned and bent, so that the network must look at the picture. A stage calls ``prepare`` first.
+    Annotated images hold few bare margins, and a network that has seen none takes them for the inside of an object.
     """
-
-    def __init__(self, *, layers: int = 1, batch: int = 64, seed: int = 0) -> None:
-        self.layers, self.batch, self.seed, self.count = layers, batch, seed, 0
-
-    def prepare(self, pixels: ArrayCache, objects: Iterable[tuple[int, int, Prior]]) -> None:
-        """Draw from some objects, each given with the number of its plane and with its layer."""
-        rows = [np.zeros((0, 6))]
-        for number, layer, prior in objects:
-            points, normals = _traced_points(prior) if prior.shape.polygon else (prior.points, prior.normals)
-            rows.append(
-                np.c_[np.full(len(points), number), points, normals * prior.stride, np.full(len(points), layer)]
-            )
-        self.pixels, self._rows = pixels, np.concatenate(rows)
-        self.count = len(self._rows)
-
-    def __getitem__(self, number: int) -> Batch:
-        random, count = np.random.default_rng([self.seed, number]), self.batch
-        rows = self._rows[random.integers(self.count, size=count)]
-        turned = (rows[:, 3] + 1j * rows[:, 4]) * np.exp(
-            random.uniform(-0.2, 0.2, count) + 0.3j * random.normal(size=count)
-        )
-        strides, shifts = np.stack([turned.real, turned.imag], -1), random.uniform(-15, 15, (count, 1))
-        points = strip_points(rows[:, 1:3] - shifts * strides, strides, random.normal(0.015, 0.015, count))
-        points[::2] = points[::2, :, ::-1].copy()
-        strips = np.stack([sample(self.pixels[int(n)], grid) for n, grid in zip(rows[:, 0], points, strict=True)])
-        place = torch.from_numpy(-0.5 * ((STRIP_ALONG - shifts) / 0.6) ** 2).float().softmax(1)
-        is_own_layer = torch.from_numpy(rows[:, 5:] == np.arange(self.layers))
-        return torch.from_numpy(strips).movedim(-1, 1), place[:, :, None] * is_own_layer[:, None]
-
-
-def _traced_points(prior: Prior) -> tuple[np.ndarray, np.ndarray]:
-    """A polygon is known all round, so it gives more points than clicks do."""
-    ring = resample(prior.rings[0], 96)
-    points, normals = smooth(ring, 0.5)[::8], outward_normals(smooth(ring, 2))[::8]
-    visible = prior.scene.inset(points) > EDGE * prior.scene.pixel
-    return points[visible], normals[visible]
+    rows, columns = (np.linspace(-0.5, 0.5, side) for side in crop.shape[:2])
+    angle, ragged = random.uniform(0, 2 * np.pi), cv2.resize(random.normal(0, 0.08, (12, 12)), crop.shape[1::-1])
+    covered = columns * np.cos(angle) + rows[:, None] * np.sin(angle) + ragged > random.uniform(-0.5, 0.3)
+    if random.random() < 0.5:
+        covered &= np.all([(layer.object == 0) & (layer.weight > 0) for layer in _layers(targets)], 0)
+    level = random.choice([-2, 2], p=[0.25, 0.75]) * random.uniform(0.9, 1.05)
+    crop[covered] = level + random.normal(0, 0.02, (covered.sum(), 1))
+    targets[covered] = np.resize(Targets(object=0, core=0, weight=UNITS.weight, class_index=0), targets.shape[-1])

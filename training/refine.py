@@ -8,7 +8,7 @@ import numpy as np
 
 from boxnet.annotations.prompts import CrossSection
 from boxnet.datasets.cases import Case
-from boxnet.datasets.samplers import Strips
+from boxnet.datasets.strips import Strips
 from boxnet.datasets.view import View, Window
 from boxnet.folder import write_record
 from boxnet.graphsearch import GraphSearch, LearnedCost, Scene

@@ -147,7 +147,7 @@ boundary_network_def:
 boundary_trainer:
   _target_: boxnet.networks.Trainer
   device: "@device"
-  dataset: {_target_: boxnet.datasets.samplers.Strips, layers: $len(@plan.layers), seed: "@seed"}
+  dataset: {_target_: boxnet.datasets.strips.Strips, layers: $len(@plan.layers), seed: "@seed"}
   network: "@boundary_network_def"
   loss_function: {_target_: torch.nn.CrossEntropyLoss}
   optimizer:
