@@ -1,5 +1,6 @@
 """The rows of ``objects.csv``. docs/measurements.md defines each column."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -66,7 +67,7 @@ class ObjectTable:
             "class": self._names[self.objects.classes[numbers]],
             **{"x": x, "y": y, "slice": index, "pixels": pixels},
             "confidence": self.objects.confidence[numbers].astype(float).round(4),
-            "parent": np.where(parents > 0, parents.astype(object), None),
+            "parent": np.array([parent or None for parent in parents.tolist()], object),
             "whole_pixels": self._whole[numbers],
             "children": self._children[numbers],
             "on_edge": measures.on_edge[numbers].astype(int),
@@ -145,5 +146,5 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 def _cells(values: np.ndarray) -> Sequence[Any]:
     if values.dtype.kind == "f" and np.isnan(values).any():
-        values = np.where(np.isnan(values), None, values.astype(object))
+        return [None if math.isnan(value) else value for value in values.tolist()]
     return values.tolist()

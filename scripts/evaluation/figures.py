@@ -116,7 +116,7 @@ def by_patient(
 ) -> dict[str, Any]:
     """``pool(scores)``, with intervals from resamples of whole patients, whose images are alike."""
     joined = patient_scores(scores, patients)
-    result = pool(scores) | {"patients": len(joined)}
+    result: dict[str, Any] = pool(scores) | {"patients": len(joined)}
     if len(joined) < len(scores):
         wider = pool(joined)
         result["intervals"] = wider["intervals"]
