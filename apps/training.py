@@ -128,7 +128,7 @@ def main(job: str) -> int:
     """Train, and print nothing but the cause of a failure."""
     try:
         with redirect_stdout(sys.stderr):
-            train(Job.model_validate_json(job))
+            print(f"This round has moved to {train(Job.model_validate_json(job))}")
     except KeyboardInterrupt:  # in the terminal, which the front end has seen too
         return 130
     except Exception as error:

@@ -24,6 +24,7 @@ from boxnet.errors import BoxNetError
 SLIP = 4  # screen pixels that the pointer may move during a click
 GRIP = 7  # screen pixels from a handle within which a drag moves it
 LEGIBLE = 10  # screen pixels across an object, below which its outline is not worth refining
+HINT = 12  # screen pixels from the place where a click would help to the ring round it
 BRUSHES = ("brush", "eraser")
 
 
@@ -137,6 +138,8 @@ class Canvas(QWidget):
             painter.drawPixmap(0, 0, self._sheet[1])
             _prepare(painter, transform)
             painting.draw_guides(painter, draft, pointer, self._visible(), self._zoom())
+            if axis == Z and (hint := self._session.hint(plane.index)):
+                painting.draw_ring(painter, hint, HINT / self._zoom(), painting.POINT_COLOURS["edge"])
             if draft.is_solid:
                 painting.draw_dots(painter, map(plane.drop, draft.points), painting.GREY, 3)
             for handle in handles:

@@ -90,9 +90,14 @@ def draw_stroke(painter: QPainter, path: Sequence[Point], pointer: Point | None,
         painter.setPen(pen)
         painter.drawPolyline(_polygon([path[0], *path]))
     if pointer:
-        for pen in _pen(BLACK, 3), _pen(colour):
-            painter.setPen(pen)
-            painter.drawEllipse(QPointF(*pointer), radius, radius)
+        draw_ring(painter, pointer, radius, colour)
+
+
+def draw_ring(painter: QPainter, centre: Point, radius: float, colour: str) -> None:
+    """A circle that shows on any image."""
+    for pen in _pen(BLACK, 3), _pen(colour):
+        painter.setPen(pen)
+        painter.drawEllipse(QPointF(*centre), radius, radius)
 
 
 def draw_region(painter: QPainter, region: Region, selected: bool) -> None:

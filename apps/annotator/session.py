@@ -38,6 +38,7 @@ class Place(BaseModel):
     y: Coordinate
     size: Annotated[Coordinate, Field(ge=0)]
     reason: str
+    click: tuple[Coordinate, Coordinate] | None = None  # where one more would help most
 
 
 class Bookmark(BaseModel):
@@ -252,6 +253,11 @@ class Session:
             # By position, since deleting an object renumbers those after it.
             self.editor.select(None if place.object is None else (place.x, place.y))
         return place
+
+    def hint(self, index: int) -> tuple[float, float] | None:
+        """Where on a slice of the open image one more click would help the place under review."""
+        place = None if self.reviewing is None else self.places[self.reviewing]
+        return place.click if place and (place.image, place.slice) == (self.stem, index) else None
 
     def record(self) -> None:
         """After an edit, update the counts and the bookmark."""

@@ -94,10 +94,12 @@ def next_step(session: Session, *, is_training: bool) -> tuple[str, str]:
         if session.unfinished:
             return f"Press <b>Next</b> for the image where clicks will help most.{note}", "U"
         return "Every image is complete." + (" Wait for the model." if is_training else note), ""
+    if waiting and is_volume and not any(editor.slice in figure.sections for figure in editor.offered):
+        return f"The model proposes {waiting} on other slices. Step there with ← and →, or right-click a side view.", ""
     if waiting:
         return (
-            f"The model proposes {waiting} (dotted). <b>Reject</b> or correct the wrong ones, then <b>Accept all</b>."
-            + " Look through the slices for more." * is_volume
+            f"The model proposes {waiting} (dotted). <b>Reject</b> those that are no object, "
+            "correct the others, then <b>Accept all</b>."
         ), "Shift+A"
     if editor.file.is_slide:
         return "Zoom in, and click every object in one place. Then mark it as a complete region with <b>R</b>.", ""

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,15 @@ from boxnet.apps.server.image_folder import ImageFolder
 from boxnet.apps.server.mask_edits import still_shown
 from boxnet.apps.server.points import ClientClicks, label_in, lists_in, points_in, points_of
 from boxnet.apps.server.stand_ins import StandIns
-from boxnet.apps.server.submission import Shown, completed, fingerprint, with_drawing, with_mask
+from boxnet.apps.server.submission import (
+    Shown,
+    completed,
+    fingerprint,
+    set_aside,
+    with_drawing,
+    with_mask,
+    without_overruled,
+)
 from boxnet.apps.server.uploads import read_mask
 from boxnet.apps.slice_plane import SlicePlane, Z
 from boxnet.apps.store import class_name
@@ -99,7 +106,7 @@ class Labelling:
         objects = self._placed(client, grid, request, stored, replaced, proposals, correcting=correcting)
         if file and before:
             self.labels(*(shape.label for shape in objects))
-            after = before.replace(objects=_without_overruled(objects, stored, image))
+            after = before.replace(objects=without_overruled(objects, stored, image))
             after = completed(after, image) if request.get("complete") is True else after
             if after != before:
                 file.save(after)
@@ -162,8 +169,8 @@ class Labelling:
             shown = self._shown_in(mask, labels, image, stand_ins, request)
             objects, shown = with_mask(flat.objects, mask, labels, shown)
             after = completed(before.replace(objects=stand_ins.restore(objects, outlines)), image)
-        after = after.replace(objects=_without_overruled(after.objects, before.objects, image))
-        self.folder.replaced.open(image).add(_set_aside(before.objects, after.objects, image))
+        after = after.replace(objects=without_overruled(after.objects, before.objects, image))
+        self.folder.replaced.open(image).add(set_aside(before.objects, after.objects, image))
         file.save(after)
         self.reopened(image, request)
         if shown is not None:
@@ -229,27 +236,6 @@ class Labelling:
             area, plane = known[figure.entries][shape.index], SlicePlane(Z, shape.index)
             outlines |= dict.fromkeys(edits.polygons(area, plane, image.depth, **names), shape)
         return outlines
-
-
-def _without_overruled(objects: Sequence[Shape], before: Sequence[Shape], image: Image) -> Sequence[Shape]:
-    """``objects``, less the rejections that its new ones contradict."""
-    figures, old = Figures(image)(objects), set(before)
-    if not any(figure.is_rejected for figure in figures):
-        return objects
-    return edits.replaced(objects, edits.overruled(figures, [each for each in figures if not old >= {*each.entries}]))
-
-
-def _set_aside(before: Sequence[Shape], after: Sequence[Shape], image: Image) -> list[Shape]:
-    """What is no longer stored. An object of version 2 is kept whole, as its entries need each other."""
-    remaining, aside = {shape.model_copy(update={"group": None}) for shape in after}, list[Shape]()
-    for figure in Figures(image)(before):
-        gone = [shape for shape in figure.entries if shape.model_copy(update={"group": None}) not in remaining]
-        if gone and len(figure.entries) > 1 and any(shape.version_2_keys for shape in figure.entries):
-            group = token_hex(4)
-            aside += [shape.replace(group=group) for shape in figure.entries]
-        else:
-            aside += [shape.replace(group=None) for shape in gone]
-    return aside
 
 
 def _key(image: Image, request: Request) -> tuple[Path, str]:

@@ -1,11 +1,13 @@
 """What Submit does to an image's annotation. An object that the client never showed is never taken for erased."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
+from secrets import token_hex
 
 import numpy as np
 import shapely
 
 from boxnet.annotations import Annotation, Shape
+from boxnet.apps import edits
 from boxnet.apps.figures import SAME_OBJECT, Figures
 from boxnet.apps.polygons import are_nested, geometry
 from boxnet.apps.server.mask_edits import find_edits
@@ -85,6 +87,27 @@ def with_drawing(
             taken.add(old)
     merged = stored.replace(objects=objects, regions=tuple(dict.fromkeys(stored.regions + drawn.regions)))
     return merged if drawn.regions else completed(merged, image)
+
+
+def without_overruled(objects: Sequence[Shape], before: Sequence[Shape], image: Image) -> Sequence[Shape]:
+    """``objects``, less the rejections that its new ones contradict."""
+    figures, old = Figures(image)(objects), set(before)
+    if not any(figure.is_rejected for figure in figures):
+        return objects
+    return edits.replaced(objects, edits.overruled(figures, [each for each in figures if not old >= {*each.entries}]))
+
+
+def set_aside(before: Sequence[Shape], after: Sequence[Shape], image: Image) -> list[Shape]:
+    """What is no longer stored. An object of version 2 is kept whole, as its entries need each other."""
+    remaining, aside = {shape.model_copy(update={"group": None}) for shape in after}, list[Shape]()
+    for figure in Figures(image)(before):
+        gone = [shape for shape in figure.entries if shape.model_copy(update={"group": None}) not in remaining]
+        if gone and len(figure.entries) > 1 and any(shape.version_2_keys for shape in figure.entries):
+            group = token_hex(4)
+            aside += [shape.replace(group=group) for shape in figure.entries]
+        else:
+            aside += [shape.replace(group=None) for shape in gone]
+    return aside
 
 
 def fingerprint(shape: Shape) -> int:

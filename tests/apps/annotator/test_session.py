@@ -88,7 +88,7 @@ def test_review_finds_its_object_after_others_are_deleted(session, folders, six,
     session.go("volume")
     session.editor.slice = 2
     click(session, six() + six(90))
-    place = {"image": "volume", "slice": 2, "y": 63, "size": 50, "reason": "<poor> fit"}
+    place = {"image": "volume", "slice": 2, "y": 63, "size": 50, "reason": "<poor> fit", "click": [70, 40]}
     places = [place | {"object": 0, "x": 61}, place | {"image": "gone", "x": 0}, place | {"object": 1, "x": 151}]
     (tmp_path / "review.json").write_text(json.dumps(places))
     session = Session(*folders, review=tmp_path)
@@ -98,6 +98,7 @@ def test_review_finds_its_object_after_others_are_deleted(session, folders, six,
     session.review(1)
     assert list(session.editor.selection.clicks) == six(90)
     assert "Review 2 of 2: &lt;poor&gt; fit" in wording.status(session)
+    assert (session.hint(2), session.hint(1)) == ((70, 40), None)
     with pytest.raises(BoxNetError, match="last place"):
         session.review(1)
 

@@ -6,6 +6,7 @@ import nibabel
 import numpy as np
 import PIL.Image
 import pytest
+import shapely
 from scipy import ndimage
 
 from boxnet.annotations import read_clicks
@@ -53,25 +54,27 @@ def test_pictures(screen, own, tmp_path):
     screen.saved(file)
     assert not models(tmp_path)
     screen.keep("2-training")
+    screen.keys("Delete")  # a poor model may join this object to all the others, which would hide them
     screen.until(lambda: models(tmp_path))
     screen.until(lambda: screen.suggested() not in (None, complete, following))
     screen.keep("3-proposals")
-    assert len(read_clicks(file).objects) == 1
+    assert not file.exists()
     screen.press_green()
-    accepted = screen.saved(file, lambda content: len(content["objects"]) > 1)["objects"][1:]
+    accepted = screen.saved(file)["objects"]
     assert {each["source"] for each in accepted} == {"model"}
 
+    largest = max((shapely.Polygon(each["polygon"], each.get("holes")) for each in accepted), key=shapely.area)
+    proposal = np.array(largest.point_on_surface().coords[0])
     screen.keys("ctrl+z", "f")
-    screen.saved(file, lambda content: len(content["objects"]) == 1)
-    proposal = max((np.array(each["polygon"]) for each in accepted), key=len).mean(0)
+    screen.until(lambda: not file.exists())
     screen.xdotool("mousemove", *screen.at(proposal), "sleep", 0.3, "key", "x")
-    assert screen.saved(file, lambda content: len(content["objects"]) > 1)["objects"][1]["rejected"]
+    assert screen.saved(file)["objects"][0]["rejected"]
     screen.keep("4-rejected")
     screen.keys("ctrl+z")
+    screen.until(lambda: not file.exists())
     screen.drag(proposal, proposal + 6)
-    assert screen.saved(file, lambda content: content["version"] == 1 and content["objects"][1:])["objects"][1][
-        "source"
-    ]
+    erased = screen.saved(file)["objects"][0]
+    assert not shapely.Polygon(erased["polygon"], erased.get("holes")).contains(shapely.Point(proposal + 3))
     screen.keys("shift+a", "c")
     screen.saved(file, lambda content: content["complete"])
     screen.until(lambda: screen.suggested() == train)
@@ -110,7 +113,7 @@ def solid(screen, tmp_path):
     images.mkdir()
     for name, centre in ("a", (50, 40, 10)), ("b", (64, 48, 9)):
         nibabel.save(volume(centre), images / f"{name}.nii.gz")
-    screen.annotate(images, file.parent, "--steps", "30", "--encoder", "none")
+    screen.annotate(images, file.parent, "--steps", "20", "--encoder", "none")
     screen.find(LANDMARKS)
     screen.keep("1-start")
     screen.xdotool("mousemove", *in_side_view(screen, 1, (50, 10)), "click", 3, "key", "v")
@@ -124,7 +127,7 @@ def solid(screen, tmp_path):
     return file
 
 
-def test_a_solid_is_shown_corrected_and_windowed(screen, solid):
+def test_volumes(screen, solid, tmp_path):
     screen.until(lambda: screen.shows(GREEN, (64, 50), reach=8))
     screen.xdotool("mousemove", *screen.at((50, 40)), "key", "Left", "Left", "Left", "q")
     screen.click((47, 40), (53, 40), (50, 28), (50, 52), (33, 40), (67, 40))
@@ -140,10 +143,9 @@ def test_a_solid_is_shown_corrected_and_windowed(screen, solid):
     x, y = screen.at((100, 40))
     screen.xdotool("mousemove", x, y, "mousedown", 3, "mousemove", x, y + 10, "mousemove", x, y + 60, "mouseup", 3)
     screen.until(lambda: (brightness() < before - 30).all())
+    if "BOXNET_TEST_DATA" not in os.environ:  # the rest takes minutes
+        return
 
-
-def test_volumes(shared, screen, solid, tmp_path):
-    """This needs no real data. It goes with the tests that do because it takes minutes."""
     complete = screen.press_green()
     train = screen.press_green(complete)
     following = screen.press_green(train)

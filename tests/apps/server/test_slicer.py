@@ -155,6 +155,17 @@ def test_a_volume_keeps_its_geometry_and_only_clicked_slices_become_complete(ser
     assert [n for n in range(5) if server.stored("oblique").is_complete(n, volume=True)] == [1]
 
 
+def test_a_solid_is_clicked_corrected_and_submitted(server, picture):
+    save_volume(server, "solid", picture, np.eye(4))
+    points = [[18, 20, 1], [42, 20, 1], [30, 12, 1], [30, 28, 1], [30, 20, 0], [30, 20, 3]]
+    assert server.click("solid", gland=points)[0][:, 20, 30].tolist() == [1, 1, 1, 1, 0]
+    mask, _ = server.slicer("corrections", "solid", label="gland", foreground=points, background=[[37, 22, 1]])
+    assert (mask[30, 20, 1], mask[37, 22, 1]) == (1, 0)
+    server.submit("solid", sitk.GetArrayFromImage(mask), ["gland"])
+    (shape,) = server.stored("solid").objects
+    assert shape.extremes and shape.outside == ((37, 22, 1),) and server.stored("solid").complete
+
+
 def test_a_jpeg_mask_follows_the_print_resolution_as_itk_does(server, six):
     mask, _ = server.slicer("clicks", server.add("printed.jpg", dpi=(300, 150)), gland=six(30, 20))
     assert_same_place(mask, sitk.ReadImage(server.images / "printed.jpg"))

@@ -90,7 +90,7 @@ def test_click_submit_train_and_segment_a_new_image(tmp_path, running, six, pict
 
         def start_and_stop():
             client.train_start("segmentation", {"steps": 100_000})
-            wait_for(lambda: stats(client).get("stage") == "Rough network")
+            wait_for(lambda: stats(client).get("stage", "").endswith("network"))
             children = psutil.Process(server.process.pid).children()
             (job,) = (child for child in children if "train" in child.cmdline())
             workers = [job, *job.children(recursive=True)]
@@ -111,7 +111,8 @@ def test_click_submit_train_and_segment_a_new_image(tmp_path, running, six, pict
         (server.clicks / "wholly-new.json").unlink()
         client.train_start(None, {})
         assert ended(client)["status"] == "DONE"
-        assert stats(client) == {"run": str(*(run / "trained").glob("[!.]*"))}
+        assert stats(client)["run"] == str(*(run / "trained").glob("[!.]*"))
+        assert stats(client)["best_metric"] > 0.9  # on the image whose predictions were submitted
         assert (run / "bundle/models/model.pt").read_bytes() == weights
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(60) == 0
