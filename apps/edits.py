@@ -15,7 +15,9 @@ from boxnet.annotations.areas import to_area
 from boxnet.annotations.clicks import CORRECTIONS
 from boxnet.annotations.clicks_file import explain, misfits
 from boxnet.annotations.formats.geometry import rings_of
+from boxnet.annotations.formats.slicer import FURTHEST_FROM_FACE
 from boxnet.annotations.sections import is_solid
+from boxnet.annotations.solid import Solid
 from boxnet.apps.figures import SAME_OBJECT, Figure, Grid, Sections, meeting
 from boxnet.apps.slice_plane import Point, SlicePlane, Z
 from boxnet.errors import BoxNetError
@@ -209,6 +211,17 @@ def stack(sections: Sections, like: Figure) -> list[Shape]:
     fields = {"label": like.label, "source": like.entries[0].source}
     planes = {SlicePlane(Z, index): area for index, area in sorted(sections.items())}
     return [shape for plane, area in planes.items() for shape in polygons(area, plane, like.depth, **fields)]
+
+
+def are_extremes(points: Sequence[Point], depth: int) -> bool:
+    """Whether each face of their box has a point of its own. Six clicks of which one slipped a slice have not."""
+    solid = Solid.from_extremes(points, depth)
+    assert solid.extremes is not None
+    ends, slack = (solid.slices[0], solid.slices[-1]), FURTHEST_FROM_FACE * len(solid.slices) / 2
+    for (x, y, _), end in zip(solid.extremes[4:].tolist(), ends, strict=True):
+        if not any(point[:2] == (x, y) and abs(point[Z] - end) <= max(slack, 0.5) for point in points):
+            return False
+    return solid.shortfall <= FURTHEST_FROM_FACE
 
 
 def hull(shape: Shape) -> shapely.Geometry:

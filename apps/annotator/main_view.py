@@ -53,6 +53,7 @@ class MainView:
         if image:
             self.layers = add_picture(self._viewer, image)
             self._viewer.dims.order = tuple(range(self._viewer.dims.ndim))
+            self._viewer.dims.set_axis_label(0, "slice" if image.is_volume else "y")
             self._viewer.fit_to_view()
 
     def look_at(self, point: Point, size: float) -> None:

@@ -6,6 +6,7 @@ from html import escape
 from boxnet.annotations import Shape
 from boxnet.apps.annotator.session import Session
 from boxnet.apps.annotator.state import Tool
+from boxnet.apps.edits import are_extremes
 from boxnet.apps.rounds import Progress
 from boxnet.apps.store import is_finished
 
@@ -140,6 +141,8 @@ def prompt(session: Session) -> str:
     if isinstance(last, Shape) and last.clicks and last.drawn_box.excess(last.drawn_box.centre) > 0:
         return alert("The first two clicks of this object are outside its box. Drag them in, or delete it.")
     if isinstance(last, Shape) and last.extremes:
+        if not are_extremes(last.extremes, editor.file.depth):
+            return alert("These six points are not one at each end of each axis. Drag them, or press Ctrl+Z.")
         if draft.is_solid:
             return "To correct this solid, choose <b>Six clicks</b> and click it on any slice. Or click the next solid."
         return "<b>Cross-section, click 1 of 6:</b> near the centre of this solid, on any slice of any view."

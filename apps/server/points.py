@@ -17,8 +17,6 @@ from boxnet.annotations.clicks import Coordinate
 from boxnet.annotations.clicks_file import onto_image, shape_misfits
 from boxnet.annotations.formats.drawing import cause
 from boxnet.annotations.formats.geometry import could_be_clicks
-from boxnet.annotations.formats.slicer import FURTHEST_FROM_FACE
-from boxnet.annotations.solid import Solid
 from boxnet.apps import edits
 from boxnet.apps.figures import Figures
 from boxnet.apps.server.client_grid import ClientGrid
@@ -189,17 +187,6 @@ def _shape(label: str, group: tuple[Point, ...], grid: ClientGrid, spent: Iterab
         raise ValueError(misfit)
     if plane and not could_be_clicks(shape):
         raise ValueError("its points are not two clicks near the centre, then four extreme points")
-    if not plane and not _are_extremes(group, image.depth):
+    if not plane and not edits.are_extremes(group, image.depth):
         raise ValueError("its six points are not on one slice, nor the lowest and highest along each axis")
     return onto_image(shape, image.size)
-
-
-def _are_extremes(group: tuple[Point, ...], depth: int) -> bool:
-    """Whether each face of their box has a point of its own. Six clicks of which one slipped a slice have not."""
-    solid = Solid.from_extremes(group, depth)
-    assert solid.extremes is not None
-    ends, slack = (solid.slices[0], solid.slices[-1]), FURTHEST_FROM_FACE * len(solid.slices) / 2
-    for (x, y, _), end in zip(solid.extremes[4:].tolist(), ends, strict=True):
-        if not any(point[:2] == (x, y) and abs(point[Z] - end) <= slack for point in group):
-            return False
-    return solid.shortfall <= FURTHEST_FROM_FACE

@@ -7,7 +7,6 @@ import numpy as np
 import PIL.Image
 import pytest
 import shapely
-from scipy import ndimage
 
 from boxnet.annotations import read_clicks
 from boxnet.apps.rounds import Rounds
@@ -99,11 +98,10 @@ def volume(centre):
 
 def in_side_view(screen, axis, point):
     """Where a point of that view's plane is on the screen, from its coloured frame. The head is at the top."""
-    lines = ndimage.label((np.array(screen.grab()) == FRAMES[axis]).all(2))[0]
-    rows, columns = max(ndimage.find_objects(lines), key=lambda box: box[0].stop - box[0].start)
-    across, room = (96, 128)[axis], np.array([columns.stop - columns.start, rows.stop - rows.start])
+    frame = np.argwhere((np.array(screen.grab()) == FRAMES[axis]).all(2))[:, ::-1]
+    across, room = (96, 128)[axis], np.ptp(frame, axis=0) + 1
     scale = 0.94 * (room / (across, 40)).min() * np.array([1, -2])
-    return ((columns.start, rows.start) + room / 2 + scale * np.subtract(point, ((across - 1) / 2, 9.5))).astype(int)
+    return (frame.min(0) + room / 2 + scale * np.subtract(point, ((across - 1) / 2, 9.5))).astype(int)
 
 
 @pytest.fixture
