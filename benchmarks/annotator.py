@@ -29,7 +29,7 @@ from boxnet.apps.model import first_outliner, refined
 from boxnet.apps.slice_plane import Z
 
 SIX = np.array([[-4, -2], [4, 2], [-14, -7], [14, 7], [4, -9], [-4, 9]])
-CELL, REPEATS = 40, 20
+CELL, REPEATS = 40, 5
 # On the first object, whose centre is (20, 20).
 GESTURES = {
     "edge": [(20, 33)],
@@ -82,12 +82,12 @@ def steps_of(tool: str) -> list[Callable[[Editor], object]]:
 
 
 def measure_gesture(panel: Panel, tool: Any, clock: Callable[[], float]) -> str:
-    """Milliseconds from a gesture's last step to the painted result, and then to the refined one: medians of five."""
+    """Milliseconds from a gesture's last step to the painted result, and then to the refined one: medians of three."""
     session, times = panel.session, []
     editor, steps = session.editing(), steps_of(tool)
     assert session.image
-    before, session.advice = editor.annotation, None  # so that nothing is refined meanwhile
-    for _ in range(5):
+    before, session.advice = editor.annotation, None
+    for _ in range(3):
         editor.choose(tool)
         for step in steps:
             start = clock()
@@ -151,6 +151,7 @@ def main() -> None:
         first_outliner()
         for stem in "clicks", "polygons":
             panel.act(lambda stem=stem: session.go(stem))
+            session.advice = None  # refining is timed apart
             QTest.qWait(1000)
             times = measure(panel, painted, clock)
             (own, frame, guides), worst = np.median(times, 0), times[:, 0].max()

@@ -179,6 +179,7 @@ class Canvas(QWidget):
         if self._session.advice and plane.axis == Z and not self._preview:
             smallest = LEGIBLE / self._zoom()
             legible = [figure for figure in objects if figure.size >= smallest and figure is not selected]
+            legible = legible[-painting.FEW :]  # the newest; a crowd would keep the window busy for a minute
             self._session.advice.refine([*legible, selected] if selected else legible, figures)
         return sheet
 
