@@ -42,7 +42,7 @@ def write(folder: Path, marker: Path, segmentation: Segmentation) -> None:
         _write_pyramid(root, image.stem, image, layers["objects"][0], {"image-label": {}})
         return
     pixels = np.moveaxis(image.read(), -1, 0)
-    _write_pyramid(root, image.stem, image, lambda area: pixels[..., *as_slices(area)], _rendering(image))
+    _write_pyramid(root, image.stem, image, lambda area: pixels[:, :, *as_slices(area)], _rendering(image))
     labels = root.create_group("labels", attributes={"ome": {"version": VERSION, "labels": list(layers)}})
     for name, (read, more) in layers.items():
         _write_pyramid(labels.create_group(name), name, image, read, {"image-label": more})

@@ -97,8 +97,9 @@ def evaluate(
 def _patients(files: Mapping[str, Path], pattern: str | None) -> list[list[str]]:
     """The stems of each patient; none without a pattern."""
     stems = defaultdict(list)
-    for stem, path in files.items() if pattern else ():
-        stems[named_patient(stem, path, pattern)].append(stem)
+    if pattern:
+        for stem, path in files.items():
+            stems[named_patient(stem, path, pattern)].append(stem)
     return list(stems.values())
 
 

@@ -31,7 +31,7 @@ def score_slide_clicks(image: Image, annotation: Annotation, predicted: SlideMas
 
 def _tiles(image: Image, annotation: Annotation) -> Iterator[tuple[Area, list[int], list[int], list[Region]]]:
     """The window of each tile, the positions of its own shapes and of all in sight, and its complete regions."""
-    shapes, homes, owned = annotation.objects, {}, defaultdict(list)
+    shapes, homes, owned = annotation.objects, dict[int, tuple[int, int]](), defaultdict(list)
     boxes = np.array([shape.extent[:, :2] for shape in shapes]).reshape(-1, 4)
     for position, number in enumerate(annotation.instance_ids()):
         x, y = boxes[position, :2].clip(0, np.subtract(image.size, 1)) // SIDE * SIDE

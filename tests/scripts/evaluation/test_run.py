@@ -176,3 +176,11 @@ def test_classes_without_names_are_numbered_as_in_training(save, tmp_path):
     objects = [{"label": "duct", "clicks": CLICKS}, {"label": "Gland", "clicks": np.add(CLICKS, [18, 8]).tolist()}]
     result = evaluate(save("made", {"a": TWO}), clicks(tmp_path / "clicks", a=objects), mask_kind="classes")
     assert (result["found"], result["wrong_class"]) == (2, 0)
+
+
+def test_a_patients_images_are_resampled_together(save):
+    square, names = np.pad(np.ones((4, 4)), 2), [f"{patient}_{n}" for patient in "ab" for n in range(6)]
+    truth = save("truth", dict.fromkeys(names, square))
+    made = save("made", {name: square * (name[0] == "a") for name in names})
+    result = evaluate(made, truth, patient="^[ab]")
+    assert (result["patients"], result["recall"], result["intervals"]["recall"]) == (2, 0.5, [0, 1])
