@@ -163,6 +163,8 @@ class Model:
 
     def infer(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         """The network as a transform, between ``preprocessing`` and ``postprocessing``: it adds "pred" for "image"."""
+        if self.plan.spatial_dims == 3:
+            raise BoxNetError(f"{self.weights}: a 3D model takes no single slice; give a volume to `segment`")
         pixels = np.asarray(data["image"], np.float32).T[None]
         return {**data, "pred": self._unless_blank(pixels, self.network(pixels))[0].T}
 
