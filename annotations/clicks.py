@@ -276,7 +276,7 @@ class Shape(_OnSlice):
     @cached_property
     def extent(self) -> np.ndarray:
         """The least and the greatest (x, y, slice) that its points reach."""
-        lists = list(self.point_lists.values())
+        lists: list[Any] = list(self.point_lists.values())
         lists += [(self.mask.origin, np.add(self.mask.origin, self.mask.size[::-1]))] if self.mask else []
         points = np.concatenate([self.in_space(points) for points in lists])
         return np.array([points.min(0), points.max(0)])

@@ -53,7 +53,7 @@ def plane_slices(
     reach = np.median(np.diff(known)) if known[1:] else max(fields[0].max() / scale[axis], 1)
     places = np.arange(max(known[0] - int(np.ceil(reach)) + 1, 0), known[-1] + int(np.ceil(reach)))
     solid = np.empty((len(places), *fields[0].shape), bool)
-    for n, place in enumerate(places):
+    for n, place in enumerate(places.tolist()):
         position = float(np.interp(place, known, range(len(known))))
         below, share = int(position), position % 1
         field = (1 - share) * fields[below] + share * fields[min(below + 1, len(known) - 1)]
