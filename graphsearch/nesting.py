@@ -12,7 +12,7 @@ def implications(inner: Columns, outer: Columns, wall: float) -> np.ndarray:
 
     Each inner node is bound to the outer column that passes nearest, and keeps ``wall`` short of its boundary.
     """
-    depth, stride = outer.allowed.shape[1], lengths(outer.strides[0])
+    depth, stride = outer.allowed.shape[1], float(lengths(outer.strides[0]))
     gaps, nearest = KDTree(outer.nodes.reshape(-1, 2)).query(inner.nodes)
     column, node = np.nonzero(gaps < 2 * stride)
     other, level = np.divmod(nearest[column, node], depth)

@@ -98,7 +98,7 @@ def corrected_sections(annotation: Annotation, sections: Sequence[Section]) -> l
         polygons = [section.boundary.rings for section in sections if section[:2] == (index, number)]
         held = [point for entry in entries if not entry.hole for point in entry.inside + entry.edge]
         polygons = polygons or [[shapely.get_coordinates(shapely.Point(point).buffer(1, 2))] for point in held[:1]]
-        parts = [Prompt(slice=index, polygon=r[0].tolist(), holes=[h.tolist() for h in r[1:]]) for r in polygons]
+        parts = [Prompt(slice=index, polygon=r[0].tolist(), holes=tuple(h.tolist() for h in r[1:])) for r in polygons]
         for part in gather([*parts, *entries]) if parts else ():
             kept.append(Section(index, number, Boundary(part.outline(), 0.0, refined=False)))
     return kept
