@@ -92,7 +92,7 @@ def target(request, user):
 @pytest.mark.parametrize(
     ("tool", "points", "holds", "lacks"),
     [
-        ("edge", [(90, 18)], (90, 20), (90, 15)),
+        ("edge", [(78, 22)], (79, 25), (76, 19)),
         ("inside", [(90, 62)], (90, 62), (90, 72)),
         ("outside", [(84, 32)], (92, 48), (84, 32)),
         ("hole", six(90, 40, 6, 5), (100, 40), (90, 40)),
