@@ -109,7 +109,7 @@ def plain(shape: Prompt) -> list[Prompt]:
         polygons = sorted(trace(shape.mask.pixels, shape.mask.origin), key=lambda rings: -to_area(rings).area)
         bare = shape.model_dump(exclude={"mask", *CORRECTIONS}, exclude_unset=True)
         parts = [
-            Prompt(**bare, polygon=outer.tolist(), holes=[h.tolist() for h in holes]) for outer, *holes in polygons
+            Prompt(**bare, polygon=outer.tolist(), holes=tuple(h.tolist() for h in holes)) for outer, *holes in polygons
         ]
         return _corrected(parts, shape)
     if shape.diameters is None:

@@ -100,7 +100,7 @@ def _bare_corrections(entry: Prompt, depth: int) -> Iterator[Prompt]:
     for key in () if entry.hole else CORRECTIONS:
         for x, y, z in entry.in_space(getattr(entry, key)).tolist():
             if key != "edge" or abs(z - round(z)) < 0.25:
-                place = {"slice": int(np.clip(round(z), 0, depth - 1)), key: [(x, y)]}
+                place: dict[str, Any] = {"slice": int(np.clip(round(z), 0, depth - 1)), key: [(x, y)]}
                 yield Prompt(label=entry.label, group=entry.group, entry=entry.entry, **place)
 
 
@@ -114,7 +114,7 @@ def _link_planes(annotation: Annotation, steps: np.ndarray) -> Annotation:
     shapes, taken = list(annotation.objects), {str(shape.group) for shape in annotation.objects}
     for axis, name in enumerate("xy"):
         free = [n for n, s in enumerate(shapes) if s.axis == name and s.group is None and not s.rejected]
-        flat = Annotation(objects=[plain(Prompt.of(shapes[n], axis=None))[0] for n in free])
+        flat = Annotation(objects=tuple(plain(Prompt.of(shapes[n], axis=None))[0] for n in free))
         for n, linked in zip(free, link_slices(flat, steps[axis] / steps[1 - axis]).objects, strict=True):
             if linked.group is not None:
                 shapes[n] = shapes[n].replace(group=f"{name}{linked.group}".ljust(max(map(len, taken)) + 1, "_")[:200])
@@ -227,7 +227,7 @@ def _section(entry: Prompt, index: int, rings: Rings, doubt: float, **more: Any)
     area = to_area(rings)
     room = ROOM * 4 * area.area / area.length
     (left, top), (right, bottom) = (outer.min(0) - room).tolist(), (outer.max(0) + room).tolist()
-    cutouts = [Shape(polygon=hole.tolist()) for hole in holes if shapely.Polygon(hole).area > 1]
+    cutouts = tuple(Shape(polygon=hole.tolist()) for hole in holes if shapely.Polygon(hole).area > 1)
     box = (left, top), (right, top), (right, bottom), (left, bottom)
     return CrossSection(
         **_names(entry), slice=index, box=box, ring=outer.tolist(), doubt=doubt, cutouts=cutouts, **more

@@ -166,7 +166,9 @@ def corrected(figure: Figure, key: str, point: Point) -> list[Shape]:
     if parts := [shape for shape in figure.on(plane) if shape.kind and not shape.hole]:
         point = plane.drop(point)
         target = min(parts, key=lambda shape: hull(shape).distance(shapely.Point(point)))
-    elif not (target := next((e for e, own in zip(figure.entries, figure.planes, strict=True) if not own), None)):
+    elif solids := [entry for entry, own in zip(figure.entries, figure.planes, strict=True) if not own]:
+        target = solids[0]
+    else:
         raise BoxNetError("That object has no part on that slice. Select it, and add one with P.")
     lists = {
         name: [old for old in getattr(target, name) if np.linalg.norm(np.subtract(old, point)) > SAME_SPOT]

@@ -55,7 +55,7 @@ class Figure:
     def sketch(self) -> Sections:
         """The area on each slice, from the entries alone."""
         entries = [entry.replace(rejected=False) for entry in self.entries] if self.is_rejected else self.entries
-        flat = with_sections(Annotation(objects=entries), self.depth, self.image.spacing).objects
+        flat = with_sections(Annotation(objects=tuple(entries)), self.depth, self.image.spacing).objects
         return sections_of((shape.index, shape.outline()) for shape in flat)
 
     @property
@@ -154,7 +154,7 @@ class Figures:
 
 def sections_of(polygons: Iterable[tuple[int, Sequence[np.ndarray]]]) -> Sections:
     """The area that some outlines cover. Each comes as its slice and its rings."""
-    by_slice = defaultdict(list)
+    by_slice = defaultdict[int, list[shapely.Geometry]](list)
     for index, rings in polygons:
         by_slice[index] += pieces(to_area(rings)) if rings else ()
     return {index: shapely.union_all(own) if own[1:] else own[0] for index, own in by_slice.items() if own}

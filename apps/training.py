@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -31,8 +31,8 @@ class Job(BaseModel):
     clicks: Path
     run: Path
     device: str = "auto"
-    spacing: tuple[float, ...] | None = None
-    training_spacing: tuple[float, ...] | None = None
+    spacing: Sequence[float] | None = None
+    training_spacing: Sequence[float] | None = None
     steps: int | None = None
     encoder: str | None = None
     afresh: bool = False
@@ -105,7 +105,8 @@ def _score(job: Job, run: Path) -> Score | None:
         seen = set(find_masks(run / "masks"))
     else:
         return None  # a bare bundle does not say what it was trained on
-    model, scores = scripts.Model.load(run, job.device, training_spacing=job.training_spacing), {}
+    model = scripts.Model.load(run, job.device, training_spacing=job.training_spacing)
+    scores: dict[str, Any] = {}
     for image, annotation in _finished(job):
         if image.stem not in seen and not image.is_slide and len(scores) < MOST_SCORED:
             checked = annotation.replace(objects=[shape.replace(source=None) for shape in annotation.objects])

@@ -159,7 +159,7 @@ class GraphSearch:
             found[0] = replace(found[0], rings=honoured(free[0].graph.prior, rings, self.tolerance))
         room = to_area(found[0].rings[:1])
         for n in free.keys() - {0}:
-            rings = to_rings(to_area(found[n].rings).intersection(room)) or found[n].rings
+            rings = to_rings(to_area(found[n].rings).intersection(room)) or list(found[n].rings)
             found[n] = replace(found[n], rings=honoured(free[n].graph.prior, rings, self.tolerance))
         return found
 

@@ -128,7 +128,7 @@ class Refiner:
             odds = self._odds(View(image, plan), boundaries) if self.evidence and is_known and boundaries else None
             sections, open_ended = estimate_sections(annotation, boundaries, shape, step, odds)
             sections = corrected_sections(annotation, sections)
-        tables = object_tables(annotation, boundaries, plan)
+        tables: dict[str, Any] = object_tables(annotation, boundaries, plan)
         tables["open_ended"] = np.isin(np.arange(len(tables["classes"])), list(open_ended))
         ids = paint_volume(shape, annotation, boundaries, sections, plan)
         return Instances(ids, covered=covered_pixels(ids, annotation, boundaries, tables["parents"]), **tables)

@@ -48,7 +48,7 @@ class TiledInferer(Inferer):
             logits = network(whole, *args, **kwargs)
             if self.mirror:
                 logits = (logits + network(whole.flip(-2, -1), *args, **kwargs).flip(-2, -1)) / 2
-            return logits[..., *map(slice, tile.shape[2:])]
+            return logits[(..., *(slice(0, side) for side in tile.shape[2:]))]
 
         tiles = list(product(*(self._cuts(length, inputs.ndim - 2) for length in inputs.shape[2:])))
         if len(tiles) == 1:

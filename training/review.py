@@ -81,7 +81,7 @@ def _unboxed(plane: Plane, prediction: Prediction, plan: Plan) -> Iterator[tuple
 
 def ranked(entries: Iterable[Entry]) -> list[Entry]:
     """The list for ``review.json``, most urgent first."""
-    listed, solids = [], defaultdict[tuple[str, int], list[Entry]](list)
+    listed, solids = list[Entry](), defaultdict[tuple[str, int], list[Entry]](list)
     for entry in entries:
         (solids[entry["image"], entry["object"]] if "area" in entry else listed).append(entry)
     listed += [entry for entry in map(_whole, solids.values()) if entry["urgency"] > 1]

@@ -61,6 +61,8 @@ class Session:
         is_seeking: whether the next image is being chosen.
     """
 
+    reviewing: int | None
+
     def __init__(
         self,
         images: Path,
@@ -307,7 +309,7 @@ class Session:
         if source is None and (folder := newest[1] if newest else self.loop.job.run).joinpath("review.json").exists():
             source = folder
         self.places = [place for place in read_places(source) if place.image in self.images] if source else []
-        self.reviewing: int | None = None
+        self.reviewing = None
 
     def _note_labels(self, annotation: Annotation) -> None:
         self._labels.update(dict.fromkeys(sorted({shape.label for shape in annotation.objects})))
