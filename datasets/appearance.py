@@ -8,6 +8,7 @@ import numpy as np
 SCALES = 4  # at which texture is measured, each twice the one before
 SLICES = 5  # of a volume, on which it is measured
 LEVEL_SLACK, TEXTURE_SLACK = 0.5, 0.35  # by which an image may lie outside the training images' range, at the least
+UNSEEN = 0.6  # by which a single training image's figures are widened
 UNLIKE = 0.5  # the likeness under which the user is told
 
 type Ranges = Sequence[tuple[float, float]]
@@ -31,9 +32,10 @@ def _of_plane(plane: np.ndarray, colours: int) -> np.ndarray:
 
 
 def ranges_of(appearances: Sequence[np.ndarray]) -> list[tuple[float, float]]:
-    """The least and the greatest value of each figure, over a training set."""
+    """The range of each figure over a training set. It is widened for a small one, which shows little of its kind."""
+    figures, unseen = np.array(appearances, float), UNSEEN / np.sqrt(len(appearances))
     return list(
-        zip(*(extreme(appearances, 0).astype(float).round(3).tolist() for extreme in (np.min, np.max)), strict=True)
+        zip((figures.min(0) - unseen).round(3).tolist(), (figures.max(0) + unseen).round(3).tolist(), strict=True)
     )
 
 

@@ -33,9 +33,8 @@ def save(tmp_path):
 
 
 def faults(path, depth=DEPTH):
-    """What is wrong with a file, besides the keys that cannot be used yet."""
-    lines = examine_clicks(path, SIZE, depth).problems
-    return [line.removeprefix(f"{path}: ") for line in lines if "cannot use it yet" not in line]
+    """What is wrong with a file, as the clicks of one volume."""
+    return [line.removeprefix(f"{path}: ") for line in examine_clicks(path, SIZE, depth).problems]
 
 
 def keys_of(annotation):
@@ -47,7 +46,7 @@ def test_the_stored_file_has_every_key_and_is_written_back_the_same(tmp_path):
     assert keys_of(annotation) == set(VERSION_2_KEYS)
     assert annotation.instance_ids() == [1, 1, 1, 1, 2, 2, 3, 4, 5, 0]
     assert [shape.dimensions for shape in annotation.objects] == [3, 2, 2, 2, 3, 2, 3, 2, 2, 2]
-    assert faults(STORED) == []
+    assert faults(STORED) == ["object 7: 'frame' is for the clicks file of a time series, and this image is not one"]
     write_clicks(tmp_path / "a.json", annotation)
     assert json.loads((tmp_path / "a.json").read_text()) == json.loads(STORED.read_text())
 

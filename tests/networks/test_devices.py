@@ -52,7 +52,7 @@ def test_bfloat16_is_used_only_where_the_processor_has_it(machine, native, dtype
     assert not has_bfloat16(torch.device("mps"))
 
 
-@pytest.mark.parametrize(("hardware", "steps"), [({}, 1600), ({"bfloat16": True}, 3600), ({"mps": True}, 3600)])
+@pytest.mark.parametrize(("hardware", "steps"), [({}, 2400), ({"bfloat16": True}, 3600), ({"mps": True}, 3600)])
 def test_only_a_processor_with_no_bfloat16_trains_for_fewer_steps(machine, hardware, steps):
     machine(**hardware)
     assert default_steps() == steps

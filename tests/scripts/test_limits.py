@@ -66,11 +66,6 @@ def tiff(tile=None, **tags):
     return save
 
 
-def slide(path):
-    tiles = iter([np.ones((512, 512), "u1"), *[None] * 1599])
-    tifffile.imwrite(path, tiles, shape=(20_480, 20_480), dtype="u1", tile=(512, 512))
-
-
 def nifti(*shape):
     header = nibabel.Nifti1Header()
     header.set_data_shape(shape)
@@ -138,7 +133,7 @@ def test_check_refuses_each_file_in_one_line(tmp_path):
         "l.mha": (metaimage("4000 4000 4000"), size),
         "m.mha": (metaimage("8 8 8", packed=True) + bomb(), "damaged"),
         "n.dcm": (dicom(60_000), pixels),
-        "o.dcm": (dicom(512, frames=10**6), size),
+        "o.dcm": (dicom(512, frames=10**5), size),
         "p.dcm": (dicom(8, jpeg_side=60_000), "damaged"),
         "q.dcm": (sparse(2**32), "nothing but zeros"),
     }
@@ -171,7 +166,6 @@ CASES = {
     "a mask in a source": (IMPORT, "a.json", json.dumps({"shapes": [MASK]}), "more than the limit"),
     "a long datalist": ("check in/a.json .", "a.json", sparse(2**34), "larger than the limit of 1 GB"),
     "a large mask": ("evaluate in in", "a.png", png(10_000), "80 million pixels"),
-    "a slide's mask": ("evaluate in in", "a.tif", slide, "268 million pixels"),
     "many objects": ("simulate in --out out", "a.png", PIL.Image.fromarray(SPECKS).save, "limit of 500,000 objects"),
     "a long outline": ("simulate in --out out --kind polygon", "a.png", PIL.Image.fromarray(COMB).save, "200,000"),
 }

@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 
 from boxnet.annotations import read_clicks
-from boxnet.apps.store import ClicksStore
-from boxnet.errors import BoxNetError
 from boxnet.imaging import open_image, read_mask
 from boxnet.scripts import Outliner, evaluate, fit, predict
 from boxnet.scripts.demo import write_generated_volumes
@@ -81,12 +79,6 @@ def test_true_masks_score_one_against_solids_and_a_lost_or_false_object_counts_o
     changed = evaluate(tmp_path, data / "clicks", mask_kind="ids")
     others = sum(truth(data, f"generated_0{n}").max() for n in (1, 2, 3))
     assert (changed["missed"], changed["false_detections"]) == (1 + others, 1)
-
-
-def test_the_annotator_and_the_server_leave_a_file_of_solids_alone(data):
-    file = ClicksStore(data / "clicks").open(open_image(data / "images/generated_00.nii.gz"))
-    with pytest.raises(BoxNetError, match="object 1: 'extremes' cannot be edited here yet"):
-        file.load()
 
 
 def test_the_report_shows_a_solid_in_three_planes(run):
