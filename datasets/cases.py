@@ -179,12 +179,6 @@ def load_cases(
     return _with_shared_labels(loaded, masks, reader) if clicks and masks else cases
 
 
-def unlabelled_images(images: Path, cases: Sequence[Case], *, masks: Path | None = None) -> dict[str, Path]:
-    """The images that ``load_cases`` left out because they have neither clicks nor a mask, by stem. None is checked."""
-    annotated, channels = {case.stem for case in cases}, cases[0].chosen_channels if cases else ()
-    return {stem: path for stem, path in _pictures(images, masks, channels).items() if stem not in annotated}
-
-
 def class_numbers(cases: Sequence[Case]) -> dict[int, str]:
     """The label of each class number that masks have fixed."""
     return {number: label for case in cases for number, label in case.class_numbers}

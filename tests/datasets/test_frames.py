@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from boxnet.datasets.cases import load_cases, unlabelled_images
+from boxnet.datasets.cases import load_cases
 from boxnet.errors import BoxNetError
 
 
@@ -36,7 +36,6 @@ def test_a_frame_has_its_own_file_or_its_entries_in_that_of_the_series(load, tmp
     assert lefts == {"B02/a_t000": [1], "B02/a_t002": [5, 20], "B02/a_t003": [30], "b": [2]}
     assert [int(case.open().read().min()) for case in cases] == [0, 1600, 2400, 0]
     assert [case.origin == cases[0].origin for case in cases] == [True, True, True, False]
-    assert list(unlabelled_images(tmp_path / "images", cases)) == ["B02/a_t001"]
 
 
 @pytest.mark.parametrize(

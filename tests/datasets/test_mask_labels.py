@@ -4,7 +4,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from boxnet.datasets.cases import class_numbers, load_cases, unlabelled_images
+from boxnet.datasets.cases import class_numbers, load_cases
 from boxnet.errors import BoxNetError
 
 
@@ -42,7 +42,6 @@ def test_ids_take_the_one_clicked_label_and_the_rest_is_unlabelled(study):
     cases = load_cases(images, clicks, masks=masks)
     assert {case.stem: labels_of(case) for case in cases} == {"a": ["cell", "cell"], "b": ["cell"]}
     assert [case.annotation.objects[0].kind for case in cases] == ["polygon", "clicks"]
-    assert unlabelled_images(images, cases, masks=masks) == {"c": images / "c.png"}
 
 
 @pytest.mark.parametrize(
