@@ -48,7 +48,9 @@ class TiledInferer(Inferer):
             logits = network(whole, *args, **kwargs)
             if self.mirror:
                 logits = (logits + network(whole.flip(-2, -1), *args, **kwargs).flip(-2, -1)) / 2
-            return logits[(..., *(slice(0, side) for side in tile.shape[2:]))]
+            for axis in range(2, tile.ndim):
+                logits = logits.narrow(axis, 0, tile.shape[axis])
+            return logits
 
         tiles = list(product(*(self._cuts(length, inputs.ndim - 2) for length in inputs.shape[2:])))
         if len(tiles) == 1:

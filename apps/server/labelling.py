@@ -155,7 +155,7 @@ class Labelling:
         flat = before.replace(objects=stand_ins.shapes)
 
         def outlines(old: Shape) -> list[Shape]:
-            sent = [outline for outline, own in shown.items() if own == old] if shown else []
+            sent: list[Shape] = [outline for outline, own in shown.items() if own == old] if shown else []
             return sent or list(self._outlines(image, stand_ins, [old]))
 
         if upload.suffix.lower() == ".xml":

@@ -69,7 +69,7 @@ def cell_and_nucleus(random):
 @pytest.mark.parametrize("from_masks", [False, True])
 def test_a_nucleus_is_found_within_its_cell(learn, tmp_path, from_masks):
     source = {"masks": tmp_path / "truth", "mask_kind": "classes"} if from_masks else {}
-    masks, predicted = learn(cell_and_nucleus, **source)
+    masks, predicted = learn(cell_and_nucleus, steps=90, **source)
     assert min(masks) > 0.9 and min(predicted) > 0.85
     found = Model.load(tmp_path / "run").segment(open_image(tmp_path / "images/0.png"))
     assert (found.classes.tolist(), found.parents.tolist()) == ([0, 1, 2], [0, 0, 1])

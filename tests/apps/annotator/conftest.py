@@ -18,7 +18,7 @@ from boxnet.apps.annotator.session import Session
 
 WIDTH, HEIGHT = 1100, 760
 SUGGESTED = (0x17, 0x80, 0x3D)
-PATIENCE = 600  # seconds; a training takes long on a busy machine
+PATIENCE = 200  # seconds; a training takes long on a busy machine
 
 
 @pytest.fixture
